@@ -1,0 +1,81 @@
+val scala212 = "2.12.18" // Spark 3.5
+val scala213 = "2.13.16" // Spark 4
+val packageFolder = file("python/sparkdeep")
+
+ThisBuild / organization := "sparkdeep"
+ThisBuild / version := IO.read(packageFolder / "version.py").split('"')(1)
+ThisBuild / licenses := Seq(License.Apache2)
+ThisBuild / scalaVersion := scala213
+
+val imageio = "com.twelvemonkeys.imageio"
+val libraries = Seq(
+  "ai.djl.onnxruntime" % "onnxruntime-engine" % "0.36.0",
+  // Later releases upload telemetry.
+  "com.microsoft.onnxruntime" % "onnxruntime" % "1.28.0",
+  "com.drewnoakes" % "metadata-extractor" % "2.22.0",
+  imageio % "imageio-tiff" % "3.15.0",
+  imageio % "imageio-webp" % "3.15.0"
+)
+
+val sparkSettings = Seq(
+  crossScalaVersions := Seq(scala212, scala213),
+  // The oldest Spark of each line, so that the jar runs on the later ones.
+  libraryDependencies += "org.apache.spark" %% "spark-sql" %
+    (if (scalaVersion.value == scala212) "3.5.0" else "4.0.1") % Provided,
+  scalacOptions ++= Seq("-deprecation", "-feature", "-unchecked", "-Xlint"),
+  Compile / compile / scalacOptions += "-Xfatal-warnings"
+)
+
+lazy val core = (project in file("jvm")).settings(
+  name := "sparkdeep",
+  sparkSettings,
+  libraryDependencies ++= libraries ++ Seq("org.scalatest" %% "scalatest" % "3.2.19" % Test),
+  Compile / resourceGenerators += Def.task {
+    val out = (Compile / resourceManaged).value / "sparkdeep"
+    IO.copyDirectory(packageFolder / "models" / "data", out / "catalog")
+    IO.write(out / "version", version.value)
+    (out ** "*").get.filter(_.isFile)
+  }.taskValue,
+  Test / fork := true,
+  Test / envVars += "SPARK_LOCAL_IP" -> "127.0.0.1",
+  Test / javaOptions ++= "-Xmx1g" +: Seq("lang", "lang.invoke", "net", "nio", "util")
+    .map("java." + _)
+    .:+("sun.nio.ch")
+    .map(name => s"--add-opens=java.base/$name=ALL-UNNAMED")
+)
+
+// Everything that `core` needs and Spark does not bring, as one jar for both Scala versions.
+lazy val bundle = (project in file("jvm/bundle")).settings(
+  autoScalaLibrary := false,
+  crossPaths := false,
+  publish / skip := true,
+  libraryDependencies ++= libraries,
+  excludeDependencies ++=
+    Seq("com.google.code.gson", "net.java.dev.jna", "org.apache.commons", "org.slf4j")
+      .map(ExclusionRule(_)),
+  assembly / assemblyMergeStrategy := {
+    case path if path.contains(".dSYM/") => MergeStrategy.discard
+    // The image plug-ins are made by name, so that the user's own ImageIO calls stay as they are.
+    case path if path.startsWith("META-INF/services/javax.imageio") => MergeStrategy.discard
+    case path if path.endsWith("module-info.class")                 => MergeStrategy.discard
+    case path => MergeStrategy.defaultMergeStrategy(path)
+  }
+)
+
+lazy val examples = (project in file("examples/scala"))
+  .dependsOn(core)
+  .settings(sparkSettings, publish / skip := true, Compile / scalaSource := baseDirectory.value)
+
+lazy val root = (project in file("."))
+  .aggregate(core, examples)
+  .settings(crossScalaVersions := Nil, publish / skip := true)
+
+val jarFolder = packageFolder / "jars"
+val stageJar = taskKey[Unit]("Copy this project's jar into the Python package")
+core / stageJar := IO.copyFile(
+  (core / Compile / packageBin).value,
+  jarFolder / s"sparkdeep_${(core / scalaBinaryVersion).value}.jar"
+)
+bundle / stageJar :=
+  IO.copyFile((bundle / assembly).value, jarFolder / "sparkdeep-dependencies.jar")
+addCommandAlias("stageJars", "+core/stageJar; bundle/stageJar")

@@ -1,0 +1,88 @@
+package sparkdeep.execution
+
+import org.apache.hadoop.fs.FileStatus
+import org.apache.spark.sql.{DataFrame, Encoders, SparkSession}
+import org.apache.spark.sql.functions.{col, lit, pmod, substring_index, xxhash64}
+
+import sparkdeep.NoImagesException
+import sparkdeep.execution.catalyst.{Expressions, FileOptions}
+
+/** `readImages`: a table of `path`, `folder` and `content`. */
+private[sparkdeep] object ImageSource {
+
+  /** What a model costs for any image, however small, counted as bytes to read. */
+  private val BytesPerFile = 128L << 10
+  private val SampleSteps = 1000000000L
+
+  def read(
+      spark: SparkSession,
+      paths: Seq[String],
+      recursive: Boolean,
+      sample: Double,
+      seed: Long,
+      stream: Boolean,
+      options: Map[String, String]
+  ): DataFrame = {
+    require(sample > 0 && sample <= 1, s"sample must be above 0 and at most 1, not $sample.")
+    require(paths.nonEmpty && paths.forall(_.nonEmpty), "Name a folder, a file or a glob.")
+    val files =
+      if (stream) watch(spark, paths, recursive, options)
+      else list(spark, paths, recursive, options)
+    val folder = substring_index(substring_index(col("path"), "/", -2), "/", 1)
+    val all = files.select(col("path"), folder.as("folder"), col("content"))
+    // By a hash of the path, so that the sample does not depend on how files fall into partitions.
+    val draw = pmod(xxhash64(col("path"), lit(seed)), lit(SampleSteps))
+    if (sample == 1) all else all.where(draw < sample * SampleSteps)
+  }
+
+  /** Content is an expression, so a file is read only if its row and that column are wanted. */
+  private def list(
+      spark: SparkSession,
+      paths: Seq[String],
+      recursive: Boolean,
+      options: Map[String, String]
+  ): DataFrame = {
+    val settings = new FileOptions(spark, options)
+    val listing = new ImageListing(settings.hadoopConf, recursive, anyName = settings.hasGlob)
+    val found = paths.flatMap(listing(_))
+    if (found.isEmpty)
+      throw new NoImagesException(
+        s"There are no images in ${paths.mkString(", ")}. For files whose names do not end in " +
+          s"""${ImageListing.Extensions.mkString(", ")}, set the option pathGlobFilter to "*"."""
+      )
+    val files = found.filter(settings.accepts).distinct.sortBy(_.getPath.toString)
+    val groups = partitions(files, spark.sparkContext.defaultParallelism, settings.partitionBytes)
+    val names = spark.sparkContext.parallelize(groups, groups.size.max(1)).flatMap(_.iterator)
+    val content =
+      Expressions.read(FileReader.of(spark, options, settings.ignoresMissing), col("path"))
+    spark.createDataset(names)(Encoders.STRING).toDF("path").withColumn("content", content)
+  }
+
+  /** Runs of neighbouring files of about equal cost, in whole waves of `cores`. */
+  private def partitions(files: Seq[FileStatus], cores: Int, maxBytes: Long): Seq[Array[String]] = {
+    val starts = files.scanLeft(0L)(_ + _.getLen + BytesPerFile)
+    val count = (starts.last / maxBytes / cores + 1) * cores
+    val share = starts.last / count + 1
+    val groups = files.zip(starts).groupBy(_._2 / share).toVector.sortBy(_._1)
+    groups.map(_._2.map(_._1.getPath.toString).toArray)
+  }
+
+  private def watch(
+      spark: SparkSession,
+      paths: Seq[String],
+      recursive: Boolean,
+      options: Map[String, String]
+  ): DataFrame = {
+    val anyCase = ImageListing.Extensions.map(_.flatMap(c => s"[$c${c.toUpper}]"))
+    def source(path: String): DataFrame = spark.readStream
+      .format("binaryFile")
+      .schema("path string, modificationTime timestamp, length long, content binary")
+      .option("pathGlobFilter", anyCase.mkString("*.{", ",", "}"))
+      .option("recursiveFileLookup", recursive)
+      .option("ignoredPathSegmentRegex", "^(\\.|_temporary$)")
+      .options(options)
+      .load(path)
+      .select("path", "content")
+    paths.map(source).reduce(_ union _)
+  }
+}

@@ -1,0 +1,52 @@
+package sparkdeep.models
+
+import scala.language.implicitConversions
+
+/** A catalog model. It serves as `model` wherever a name does. */
+final case class CatalogEntry(
+    name: String,
+    input: String,
+    task: String,
+    dataset: String,
+    layers: Int,
+    features: Int,
+    license: String,
+    repository: String,
+    revision: String,
+    sha256: String,
+    bytes: Long
+)
+
+object CatalogEntry {
+  implicit def modelName(entry: CatalogEntry): String = entry.name
+}
+
+/** The pretrained models that sparkdeep knows by name. */
+private[sparkdeep] object Catalog {
+  val Weights: String = "model.safetensors"
+
+  lazy val entries: Seq[CatalogEntry] =
+    Description.items(Description.json.readTree(resource("catalog/catalog.json"))).map { e =>
+      CatalogEntry(
+        e.get("name").asText,
+        e.get("input").asText,
+        e.get("task").asText,
+        e.get("dataset").asText,
+        e.get("layers").asInt,
+        e.get("features").asInt,
+        e.get("license").asText,
+        e.get("repository").asText,
+        e.get("revision").asText,
+        e.get("sha256").asText,
+        e.get("bytes").asLong
+      )
+    }
+
+  def find(name: String): Option[CatalogEntry] = entries.find(_.name.equalsIgnoreCase(name))
+
+  def resource(path: String): Array[Byte] = {
+    val stream = getClass.getResourceAsStream(s"/sparkdeep/$path")
+    try stream.readAllBytes()
+    finally stream.close()
+  }
+}

@@ -1,0 +1,63 @@
+import java.nio.file.{Path, Paths}
+
+import org.apache.spark.sql.{Column, DataFrame, SparkSession}
+import org.apache.spark.sql.functions.col
+
+import sparkdeep.execution.{DecodeImage, FileReader, ImageError, ImageSource, Models}
+import sparkdeep.execution.catalyst.Expressions
+import sparkdeep.models.{Catalog, CatalogEntry, Store}
+
+/** Deep-learning models as Spark column functions. See `Classifier`, `Embedder` and `Predictor`. */
+package object sparkdeep {
+
+  /**
+   * The images in a folder, file, glob or list of them, as `path`, `folder` and `content`. Nothing
+   * is decoded. `options` are those of Spark's file sources.
+   */
+  def readImages(
+      path: Locations,
+      recursive: Boolean = true,
+      sample: Double = 1.0,
+      seed: Long = 0,
+      stream: Boolean = false,
+      options: Map[String, String] = Map.empty
+  ): DataFrame = ImageSource.read(session, path.all, recursive, sample, seed, stream, options)
+
+  /** The bytes at a path or URI. A missing file gives a null; any other failure fails the task. */
+  def readFile(path: Column): Column =
+    Expressions.read(FileReader.of(session, Map.empty, missingIsNull = true), path)
+  def readFile(path: String): Column = readFile(col(path))
+
+  /** Spark's image struct: upright, on white, BGR. Null for an image that cannot be read. */
+  def decodeImage(image: Column): Column = Expressions.call(DecodeImage, image)
+  def decodeImage(image: String): Column = decodeImage(col(image))
+
+  /** Why an image cannot be read. Null for one that can. */
+  def imageError(image: Column): Column = Expressions.call(ImageError, image)
+  def imageError(image: String): Column = imageError(col(image))
+
+  /** The catalog entries that match every filter given, in any letter case. */
+  def listModels(
+      name: String = null,
+      input: String = null,
+      task: String = null,
+      dataset: String = null,
+      layers: Integer = null,
+      features: Integer = null,
+      license: String = null
+  ): Seq[CatalogEntry] = Catalog.entries.filter { e =>
+    Seq[Any](name, input, task, dataset, layers, features, license)
+      .zip(Seq[Any](e.name, e.input, e.task, e.dataset, e.layers, e.features, e.license))
+      .forall { case (wanted, has) =>
+        wanted == null || wanted.toString.equalsIgnoreCase(has.toString)
+      }
+  }
+
+  /** Fills the cache with a model or, given `out`, writes it there. Gives the model's folder. */
+  def fetch(model: String, out: String = null): Path = {
+    val stored = Models.resolve(model)
+    if (out == null) stored.folder else new Store().write(stored, Paths.get(out))
+  }
+
+  private def session: SparkSession = SparkSession.builder().getOrCreate()
+}

@@ -1,0 +1,159 @@
+package sparkdeep.runtime.image
+
+import java.awt.color.ColorSpace
+import java.io.{ByteArrayInputStream, EOFException}
+import java.nio.charset.StandardCharsets.ISO_8859_1
+import javax.imageio.{ImageIO, ImageReader}
+import javax.imageio.spi.ImageReaderSpi
+import javax.imageio.stream.MemoryCacheImageInputStream
+
+import scala.util.control.NonFatal
+
+import com.twelvemonkeys.imageio.plugins.tiff.TIFFImageReaderSpi
+import com.twelvemonkeys.imageio.plugins.webp.WebPImageReaderSpi
+
+/** An image as a row holds it. */
+private[sparkdeep] sealed trait Image { def data: Array[Byte] }
+
+/** The bytes of an image file. */
+private[sparkdeep] final case class Encoded(data: Array[Byte]) extends Image
+
+/** Spark's image struct: grey, BGR or BGRA. A height of -1 marks a file that Spark failed on. */
+private[sparkdeep] final case class Decoded(
+    height: Int,
+    width: Int,
+    channels: Int,
+    data: Array[Byte]
+) extends Image
+
+/** Chooses how to read an image by its content, and words every failure as a reason. */
+private[sparkdeep] object Decoder {
+  // The JDK sets these up lazily, and not safely for several threads.
+  Seq(ColorSpace.CS_sRGB, ColorSpace.CS_GRAY).foreach(
+    ColorSpace.getInstance(_).toRGB(Array(0f, 0f, 0f))
+  )
+
+  private val Signatures = Seq(
+    "JPEG" -> "\\xff\\xd8\\xff",
+    "PNG" -> "\\x89PNG",
+    "GIF" -> "GIF8[79]a",
+    "WebP" -> "RIFF....WEBP",
+    "TIFF" -> "II[*+]\\x00|MM\\x00[*+]",
+    "BMP" -> "BM.{13}\\x00\\x00\\x00",
+    "AVIF" -> "....ftyp(....)*?avi[fs]",
+    "HEIC" -> "....ftyp(hei[cxms]|hev[cx]|mif1|msf1)"
+  ).map { case (format, pattern) => format -> s"(?s)$pattern".r }
+
+  // Never looked up by format, where any plug-in on the classpath could answer with other pixels.
+  private val Readers: Map[String, ImageReaderSpi] = Map(
+    "WebP" -> new WebPImageReaderSpi,
+    "TIFF" -> new TIFFImageReaderSpi
+  ) ++ Seq("JPEG", "PNG", "GIF", "BMP").map { format =>
+    val readers = ImageIO.getImageReadersByFormatName(format)
+    val providers = Iterator.continually(readers.next().getOriginatingProvider)
+    format -> providers.find(_.getClass.getName.startsWith("com.sun.imageio.")).get
+  }
+
+  /** What `use` makes of the image, or why the image cannot be read. */
+  def read[A](image: Image)(use: Picture => A): Either[String, A] =
+    try
+      Right(image match {
+        case pixels: Decoded => use(new StructPicture(pixels))
+        case Encoded(data)   => readFile(data, use)
+      })
+    catch { case e: UnreadableImage => Left(e.getMessage) }
+
+  private def readFile[A](data: Array[Byte], use: Picture => A): A = {
+    if (data.isEmpty) throw new UnreadableImage("the file is empty")
+    val head = new String(data, 0, data.length.min(48), ISO_8859_1)
+    val format = Signatures
+      .collectFirst { case (name, pattern) if pattern.findPrefixOf(head).nonEmpty => name }
+      .getOrElse(throw new UnreadableImage("the file is not an image of a known format"))
+    if (!Readers.contains(format))
+      throw new UnreadableImage(
+        s"""the JVM backend cannot read $format files; use backend="python", or convert them"""
+      )
+    try
+      if (format == "JPEG") use(Jpeg.open(data))
+      else
+        withReader(format, new ByteArrayInputStream(data)) { reader =>
+          val clearGrey = if (format == "PNG") missedTransparency(data) else None
+          use(new RasterPicture(reader, Exif.orientationOf(format, data), clearGrey))
+        }
+    catch {
+      case e: UnreadableImage => throw e
+      case NonFatal(e)        =>
+        val causes = Iterator.iterate(e)(_.getCause).takeWhile(_ != null).take(8).toList
+        val detail =
+          if (causes.exists(_.isInstanceOf[EOFException])) "it ends early" else e.getMessage
+        throw damaged(format, detail)
+    }
+  }
+
+  /** The transparent level of a 2- or 4-bit grey PNG. The JDK scales samples, but not that level. */
+  private def missedTransparency(png: Array[Byte]): Option[Int] =
+    for {
+      header <- Chunks.inPng(png, "IHDR") if header(9) == 0 && (header(8) == 2 || header(8) == 4)
+      key <- Chunks.inPng(png, "tRNS")
+    } yield key(1) * 255 / ((1 << header(8).toInt) - 1)
+
+  private[image] def damaged(format: String, detail: String): UnreadableImage =
+    new UnreadableImage(
+      s"the $format file is cut short, damaged or of an unsupported kind: $detail"
+    )
+
+  private[image] def withReader[A](format: String, data: java.io.InputStream)(
+      use: ImageReader => A
+  ): A = {
+    val reader = Readers(format).createReaderInstance()
+    val stream = new MemoryCacheImageInputStream(data)
+    try {
+      reader.setInput(stream, false, true)
+      use(reader)
+    } finally {
+      reader.dispose()
+      stream.close()
+    }
+  }
+}
+
+private final class StructPicture(image: Decoded)
+    extends Picture(StructPicture.checked(image).width, image.height, 1) {
+
+  def decode(sink: RowSink): Unit = {
+    val (data, channels) = (image.data, image.channels)
+    val step = if (channels == 1) 0 else 1
+    val rgb = new Array[Byte](width * 3)
+    for (y <- 0 until height) {
+      var x = 0
+      while (x < width) {
+        val at = (y * width + x) * channels
+        rgb(3 * x) = data(at + 2 * step)
+        rgb(3 * x + 1) = data(at + step)
+        rgb(3 * x + 2) = data(at)
+        if (channels == 4) {
+          var i = 3 * x
+          while (i < 3 * x + 3) {
+            rgb(i) = Picture.onWhite(rgb(i) & 255, data(at + 3) & 255)
+            i += 1
+          }
+        }
+        x += 1
+      }
+      sink.row(y, rgb)
+    }
+  }
+}
+
+private object StructPicture {
+  private def checked(image: Decoded): Decoded = {
+    import image._
+    if (height < 0) throw new UnreadableImage("the image struct marks a file that was not decoded")
+    if (!Set(1, 3, 4)(channels) || data.length != height.toLong * width * channels)
+      throw new UnreadableImage(
+        s"the image struct has ${data.length} bytes for $width x $height pixels of $channels " +
+          "channels; it needs 1, 3 or 4 channels of one byte each"
+      )
+    image
+  }
+}

@@ -1,0 +1,101 @@
+package sparkdeep.runtime.image
+
+import java.awt.Rectangle
+import java.awt.color.ColorSpace
+import java.awt.image.{BufferedImage, DataBuffer, IndexColorModel}
+import java.io.IOException
+import javax.imageio.{ImageReadParam, ImageReader}
+
+/**
+ * The first frame of a file that ImageIO reads into a raster. Samples are taken as stored, since
+ * `getRGB` would apply colour profiles and brighten grey.
+ */
+private final class RasterPicture(reader: ImageReader, orientation: Int, clearGrey: Option[Int])
+    extends Picture(reader.getWidth(0), reader.getHeight(0), orientation) {
+
+  def decode(sink: RowSink): Unit = {
+    val rgb = new Array[Byte](3 * width)
+    val bits = reader.getImageTypes(0).next().getSampleModel.getSampleSize.sum
+    RasterPicture.foreachBand(reader, bits) { (param, top) =>
+      val band = reader.read(0, param)
+      val convert = converter(band, rgb)
+      for (y <- 0 until band.getHeight) {
+        convert(y)
+        for (level <- clearGrey; i <- rgb.indices if (rgb(i) & 255) == level) rgb(i) = -1
+        sink.row(top + y, rgb)
+      }
+    }
+  }
+
+  /** A function that writes a row of `image` to `rgb`. */
+  private def converter(image: BufferedImage, rgb: Array[Byte]): Int => Unit = {
+    val (raster, model) = (image.getRaster, image.getColorModel)
+    val bands = raster.getNumBands
+    val samples = new Array[Int](width * bands)
+    def eachPixel(put: Int => Unit): Int => Unit = { y =>
+      raster.getPixels(0, y, width, 1, samples)
+      var x = 0
+      while (x < width) { put(x); x += 1 }
+    }
+    def set(x: Int, r: Int, g: Int, b: Int, alpha: Int): Unit = {
+      rgb(3 * x) = Picture.onWhite(r, alpha)
+      rgb(3 * x + 1) = Picture.onWhite(g, alpha)
+      rgb(3 * x + 2) = Picture.onWhite(b, alpha)
+    }
+    val bits = raster.getSampleModel.getSampleSize
+    def sample(x: Int, band: Int): Int = {
+      val value = samples(x * bands + band)
+      if (bits(band) >= 8) value >> (bits(band) - 8) else value * 255 / ((1 << bits(band)) - 1)
+    }
+    val colours = model.getNumColorComponents
+    val hasAlpha = model.hasAlpha
+    model match {
+      case palette: IndexColorModel =>
+        eachPixel { x =>
+          val argb = palette.getRGB(samples(x * bands))
+          val alpha = if (bands > 1 && hasAlpha) sample(x, 1) else argb >>> 24
+          set(x, argb >> 16 & 255, argb >> 8 & 255, argb & 255, alpha)
+        }
+      case _ if bits.max > 16 || raster.getTransferType == DataBuffer.TYPE_SHORT =>
+        throw new IOException("its samples are signed, floating-point or over 16 bits")
+      case _ if model.getColorSpace.getType == ColorSpace.TYPE_CMYK =>
+        eachPixel { x =>
+          for (c <- 0 until 3) rgb(3 * x + c) = Picture.underInk(sample(x, c), sample(x, 3))
+        }
+      case _
+          if colours == 3 && bands == 3 && model.getPixelSize == 24 &&
+            raster.getTransferType == DataBuffer.TYPE_BYTE =>
+        y => raster.getDataElements(0, y, width, 1, rgb)
+      case _ =>
+        if (model.isAlphaPremultiplied) image.coerceData(false)
+        val step = if (colours == 1) 0 else 1
+        eachPixel { x =>
+          val alpha = if (hasAlpha) sample(x, colours) else 255
+          set(x, sample(x, 0), sample(x, step), sample(x, 2 * step), alpha)
+        }
+    }
+  }
+}
+
+private object RasterPicture {
+  private val BandBytes: Long = {
+    val jvm = Runtime.getRuntime
+    (jvm.maxMemory / 4 / jvm.availableProcessors).max(32L << 20).min(1L << 30)
+  }
+
+  /**
+   * Calls `read` with the settings and first row of each band of rows that fits a thread's share of
+   * the heap. Ordinary photos are one band.
+   */
+  def foreachBand(reader: ImageReader, bitsPerPixel: Int)(
+      read: (ImageReadParam, Int) => Unit
+  ): Unit = {
+    val (width, height) = (reader.getWidth(0), reader.getHeight(0))
+    val rows = (BandBytes * 8 / bitsPerPixel / width).min(height.toLong).toInt
+    for (top <- 0 until height by rows) {
+      val param = reader.getDefaultReadParam
+      if (rows < height) param.setSourceRegion(new Rectangle(0, top, width, rows.min(height - top)))
+      read(param, top)
+    }
+  }
+}

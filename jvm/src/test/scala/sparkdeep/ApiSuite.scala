@@ -1,0 +1,128 @@
+package sparkdeep
+
+import java.awt.Color
+import java.awt.image.BufferedImage
+import java.io.ByteArrayOutputStream
+import java.nio.file.Files
+import javax.imageio.ImageIO
+
+import org.apache.spark.sql.{AnalysisException, Row, SparkSession}
+import org.apache.spark.sql.functions.col
+import org.scalatest.BeforeAndAfterAll
+import org.scalatest.funsuite.AnyFunSuite
+
+import sparkdeep.models.Disk
+import sparkdeep.runtime.ImageModel
+
+/** The Scala API, on a real model. The Python suite covers the behaviour that lies behind it. */
+class ApiSuite extends AnyFunSuite with BeforeAndAfterAll {
+  private lazy val spark =
+    SparkSession.builder().master("local[2]").config("spark.ui.enabled", false).getOrCreate()
+  private lazy val classify = Classifier("mobilenetv3", topK = 2)
+  private val files = Seq(Color.RED, Color.BLUE, Color.GREEN).map(disc)
+  private val folder = Files.createTempDirectory(Disk.scratch, "photos")
+  for ((file, i) <- files.zipWithIndex) Files.write(folder.resolve(s"_$i.png"), file)
+  Files.write(folder.resolve("empty.jpg"), Array.emptyByteArray)
+
+  override def beforeAll(): Unit = SparkSession.setActiveSession(spark)
+  override def afterAll(): Unit = spark.stop()
+
+  private def disc(colour: Color): Array[Byte] = {
+    val image = new BufferedImage(90, 60, BufferedImage.TYPE_INT_RGB)
+    for (x <- 0 until 90; y <- 0 until 60 if math.hypot(x - 45.0, y - 30.0) < 25)
+      image.setRGB(x, y, colour.getRGB)
+    val out = new ByteArrayOutputStream
+    ImageIO.write(image, "png", out)
+    out.toByteArray
+  }
+
+  test("columns, SQL, RDDs and lists give the same classes") {
+    val expected = classify.predict(files).map(_.best.label) :+ null
+    assert(expected.distinct.size > 2)
+
+    val photos = readImages(folder.toString)
+    val labels = photos.select(classify("content")(0)("label"))
+    assert(labels.collect().map(_.getString(0)).toSeq == expected)
+
+    classify.register("classify")
+    val inSql = photos.selectExpr("classify(content)[0].label")
+    assert(inSql.collect().map(_.getString(0)).toSeq == expected)
+
+    val rdd =
+      spark.sparkContext.parallelize((files :+ Array.emptyByteArray).zipWithIndex.map(_.swap), 2)
+    val pairs = rdd.mapPartitions(classify.partitionFunction).collect().toSeq
+    assert(pairs.map(_._1) == (0 to 3))
+    assert(pairs.map(pair => Option(pair._2).map(_.best.label).orNull) == expected)
+  }
+
+  test("a predictor can be captured by a closure") {
+    val embed = Embedder("MobileNetV3", normalize = true)
+    val vectors = spark.sparkContext.parallelize(files).map(file => embed.predict(Seq(file)).head)
+    for (vector <- vectors.collect()) {
+      assert(vector.length == 1280)
+      assert(math.abs(vector.map(x => x * x).sum - 1) < 1e-5)
+    }
+  }
+
+  test("classes print a line each") {
+    val classes =
+      Classifications(Seq(Classification(1, "a, b", 0.814449f), Classification(0, "c", 0f)))
+    assert(
+      classes.toString == "class: \"a, b\", probability: 0.81445\nclass: \"c\", probability: 0.00000"
+    )
+  }
+
+  test("several outputs take one pass, and the operator counts its rows") {
+    val predict = Predictor("MobileNetV3", outputs = Seq("labels", "features", "error"))
+    val results = readImages(folder.toString).select(predict("content").as("y")).select("y.*")
+    val before = ImageModel.rowsRun.sum
+    val bad = results.where(col("error").isNotNull)
+    assert(bad.collect().toSeq == Seq(Row(null, null, "the file is empty")))
+    assert(ImageModel.rowsRun.sum - before == 3)
+    val metrics = bad.queryExecution.executedPlan.find(_.nodeName == "SparkDeep").get.metrics
+    assert((metrics("images").value, metrics("failures").value) == ((4, 1)))
+    assert(
+      Predictor("MobileNetV3", "error")
+        .predict(Seq(files.head, Array[Byte](1)))
+        .map(_ != null) == Seq(false, true)
+    )
+  }
+
+  test("files are read and decoded") {
+    import spark.implicits._
+    val paths =
+      Seq("_0.png", "empty.jpg", "missing.jpg").map(folder.resolve(_).toString).toDF("path")
+    val content = readFile("path")
+    val rows = paths.select(decodeImage(content), imageError(content)).collect()
+    assert(rows.map(_.getString(1)).toSeq == Seq(null, "the file is empty", null))
+    val image = rows(0).getStruct(0)
+    assert((image.getAs[Int]("width"), image.getAs[Int]("height")) == ((90, 60)))
+    assert(classify.predict(Seq(image)) == classify.predict(files.take(1)))
+  }
+
+  test("models are found by filters and fetched") {
+    assert(listModels(dataset = "ImageNet", layers = 50).map(_.name) == Seq("ResNet50"))
+    val out = fetch(listModels(name = "mobilenetv3").head, folder.resolve(".model").toString)
+    for (name <- Seq(out.toString, out.toUri.toString))
+      assert(Classifier(name, topK = 2).predict(files) == classify.predict(files))
+  }
+
+  test("mistakes are named before any job") {
+    assert(intercept[ModelException](Classifier("ResNet5")).getMessage.contains("one of: ResNet50"))
+    assert(
+      intercept[ModelException](Predictor("MobileNetV3", "boxes")).getMessage.contains("'boxes'")
+    )
+    assert(
+      intercept[IllegalArgumentException](Classifier("MobileNetV3", 0)).getMessage.contains("topK")
+    )
+    val wrong = intercept[AnalysisException](spark.range(1).select(classify("id")))
+    assert(wrong.getMessage.contains("but this is bigint"))
+    assertThrows[NoImagesException](readImages(folder.resolve("missing").toString))
+  }
+
+  test("DJL's telemetry is off, and its offline mode is left as it was") {
+    classify.predict(files)
+    assert(sys.props("OPT_OUT_TRACKING") == "true")
+    assert(!sys.props.contains("ai.djl.offline"))
+  }
+}

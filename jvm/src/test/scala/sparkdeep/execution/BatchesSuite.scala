@@ -1,0 +1,89 @@
+package sparkdeep.execution
+
+import java.util.concurrent.{CyclicBarrier, TimeUnit}
+import java.util.concurrent.atomic.AtomicInteger
+
+import scala.util.Random
+
+import org.apache.spark.TaskContext
+import org.apache.spark.sql.types.{DataType, IntegerType}
+import org.scalatest.funsuite.AnyFunSuite
+
+import sparkdeep.runtime.Tally
+import sparkdeep.runtime.image.{Encoded, Image}
+
+class BatchesSuite extends AnyFunSuite {
+
+  /** Gives each image's length. */
+  private class Lengths(size: Int, during: Seq[Image] => Unit = _ => ())
+      extends ImageFunction
+      with Worker {
+    val opened = new AtomicInteger
+    def name: String = "lengths"
+    def dataType: DataType = IntegerType
+    override def batchSize: Int = size
+    def open(task: Option[TaskContext]): Worker = { opened.incrementAndGet(); this }
+    override def close(): Unit = opened.decrementAndGet()
+    def run(images: Seq[Image], tally: Tally): Seq[Any] = {
+      during(images); images.map(_.data.length)
+    }
+  }
+
+  private def items(lengths: Iterator[Option[Int]]): Iterator[Item[Int]] =
+    lengths.zipWithIndex.map { case (length, key) =>
+      new Item(key, length.map(n => Encoded(new Array[Byte](n))).orNull)
+    }
+
+  private def batched[A](
+      function: Lengths,
+      rows: Iterator[Item[Int]]
+  )(use: Batches[Int] => A): A = {
+    val batches = new Batches(function, rows, (_, _) => ())
+    try use(batches)
+    finally batches.close()
+  }
+
+  test("any rows keep their order and answers, in any batches") {
+    val random = new Random(1)
+    for (_ <- 1 to 200) {
+      val size = 1 + random.nextInt(6)
+      val lengths = Seq.fill(random.nextInt(40))(Some(random.nextInt(99)).filter(_ % 3 > 0))
+      val function = new Lengths(size, batch => { assert(batch.size <= size); Thread.`yield`() })
+      val results = batched(function, items(lengths.iterator))(_.toList)
+      assert(results.map { case (key, value) => (Option(value), key) } == lengths.zipWithIndex)
+      assert(function.opened.get == 0)
+    }
+  }
+
+  test("one partition uses every core") {
+    val cores = Runtime.getRuntime.availableProcessors.min(2)
+    val together = new CyclicBarrier(cores)
+    val function = new Lengths(1, _ => together.await(20, TimeUnit.SECONDS))
+    assert(batched(function, items(Iterator.fill(4 * cores)(Some(1))))(_.size) == 4 * cores)
+  }
+
+  test("the look-ahead is bounded by rows, and by bytes") {
+    def readAhead(bytes: Int): Int = {
+      var read = 0
+      batched(new Lengths(1), items(Iterator.continually { read += 1; Some(bytes) }))(_.next())
+      read
+    }
+    assert(readAhead(1) <= 4 * Runtime.getRuntime.availableProcessors + 1)
+    assert(readAhead((Runtime.getRuntime.maxMemory / 8).toInt) <= 2)
+  }
+
+  test("a batch's failure is thrown as it is") {
+    val function = new Lengths(2, _ => throw new ArithmeticException)
+    assertThrows[ArithmeticException](batched(function, items(Iterator(Some(1))))(_.next()))
+    assert(function.opened.get == 0)
+  }
+
+  test("the pool follows the executor's cores, not the host's") {
+    val executor = "org.apache.spark.executor.CoarseGrainedExecutorBackend --cores 3 --app-id a"
+    assert(Pool.coresOf("spark://master:7077", executor, 64) == 3)
+    assert(Pool.coresOf("local", "", 64) == 1)
+    assert(Pool.coresOf("local[4, 2]", "", 64) == 4)
+    assert(Pool.coresOf("local[4]", "", 1) == 1)
+    assert(Pool.coresOf("local[*]", "", 8) == 8)
+  }
+}

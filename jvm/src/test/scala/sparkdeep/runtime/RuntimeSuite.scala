@@ -1,0 +1,44 @@
+package sparkdeep.runtime
+
+import scala.util.Random
+
+import org.scalatest.funsuite.AnyFunSuite
+
+class RuntimeSuite extends AnyFunSuite {
+  private class Resource extends AutoCloseable {
+    var closed = false
+    def close(): Unit = closed = true
+  }
+
+  test("the cache loads once, and closes only the oldest idle values") {
+    val cache = new SharedCache[Int, Resource](capacity = 2)
+    val held = cache.lease(0)(new Resource)
+    val others = (1 to 3).map { key =>
+      val lease = cache.lease(key)(new Resource)
+      lease.close()
+      lease.value
+    }
+    assert(!held.value.closed)
+    assert(others.map(_.closed) == Seq(true, true, false))
+    assert(cache.lease(0)(fail("loaded twice")).value eq held.value)
+  }
+
+  test("a failed load is tried again") {
+    val cache = new SharedCache[Int, Resource](capacity = 1)
+    assertThrows[ArithmeticException](cache.lease(0)(throw new ArithmeticException))
+    assert(!cache.lease(0)(new Resource).value.closed)
+  }
+
+  test("the top scores are those of a stable sort, with NaN last") {
+    val random = new Random(1)
+    for (_ <- 1 to 500) {
+      val scores = Array
+        .fill(1 + random.nextInt(60))(random.nextInt(9))
+        .map(n => if (n == 0) Float.NaN else n.toFloat)
+      val k = 1 + random.nextInt(70)
+      val expected =
+        scores.indices.sortBy(i => if (scores(i).isNaN) 1 else -scores(i).toInt).take(k)
+      assert(Scores.top(scores, k).toSeq == expected)
+    }
+  }
+}

@@ -1,0 +1,1 @@
+"""Model descriptions, the catalog, downloads and the cache. Nothing here imports Spark."""

@@ -1,0 +1,44 @@
+"""The pretrained models that sparkdeep knows by name."""
+
+import json
+from dataclasses import dataclass, fields
+from functools import cache
+from pathlib import Path
+
+DATA = Path(__file__).parent / "data"
+WEIGHTS = "model.safetensors"
+
+
+@dataclass(frozen=True)
+class CatalogEntry:
+    """A catalog model. It serves as `model` wherever a name does."""
+
+    name: str
+    input: str
+    task: str
+    dataset: str
+    layers: int
+    features: int
+    license: str
+    repository: str
+    revision: str
+    sha256: str
+    bytes: int
+
+
+@cache
+def _entries() -> tuple[CatalogEntry, ...]:
+    return tuple(CatalogEntry(**e) for e in json.loads((DATA / "catalog.json").read_bytes()))
+
+
+def list_models(**filters: str | int) -> list[CatalogEntry]:
+    """The catalog entries whose fields equal `filters`, in any letter case."""
+    known = [field.name for field in fields(CatalogEntry)]
+    for key in filters:
+        if key not in known:
+            raise TypeError(f"There is no filter '{key}'. Filter by: {', '.join(known)}.")
+    return [
+        entry
+        for entry in _entries()
+        if all(str(getattr(entry, k)).lower() == str(v).lower() for k, v in filters.items())
+    ]

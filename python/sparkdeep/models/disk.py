@@ -1,0 +1,73 @@
+"""File operations that leave either the whole result or nothing."""
+
+import hashlib
+import os
+import shutil
+import tempfile
+import uuid
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import cache
+from pathlib import Path
+
+
+@cache
+def _scratch() -> tempfile.TemporaryDirectory[str]:
+    return tempfile.TemporaryDirectory(prefix="sparkdeep-")
+
+
+def scratch() -> Path:
+    """This process's own folder, which goes when the process does."""
+    return Path(_scratch().name)
+
+
+@contextmanager
+def temporary(parent: Path) -> Iterator[Path]:
+    """A new name in `parent`. Whatever is left there is removed."""
+    path = parent / f".partial-{uuid.uuid4()}"
+    try:
+        yield path
+    finally:
+        if path.is_dir():
+            shutil.rmtree(path)
+        else:
+            path.unlink(missing_ok=True)
+
+
+def publish(target: Path, write: Callable[[Path], object]) -> Path:
+    """Make `target`, unless it exists, by having `write` make it under another name first."""
+    if not target.exists():
+        target.parent.mkdir(parents=True, exist_ok=True)
+        with temporary(target.parent) as partial:
+            write(partial)
+            try:
+                partial.rename(target)
+            except OSError:
+                if not target.exists():  # If it does, another process was first.
+                    raise
+    return target
+
+
+def link_or_copy(source: Path, target: Path) -> None:
+    try:
+        os.link(source.resolve(), target)
+    except OSError:
+        shutil.copyfile(source, target)
+
+
+def sha256(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def names(folder: Path) -> list[str]:
+    """The files in `folder`, hidden ones aside, by their relative names with `/` between parts."""
+    found = []
+    for path in folder.iterdir():
+        if path.name.startswith("."):
+            continue
+        if path.is_dir() and not path.is_symlink():
+            found += [f"{path.name}/{name}" for name in names(path)]
+        else:
+            found.append(path.name)
+    return sorted(found)
