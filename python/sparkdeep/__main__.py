@@ -1,0 +1,3 @@
+from sparkdeep.cli import main
+
+main()

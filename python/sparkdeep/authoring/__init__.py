@@ -1,0 +1,1 @@
+"""Making model folders. Needs the `authoring` extra."""

@@ -1,0 +1,153 @@
+"""The JVM backend. This is the only file that touches py4j."""
+
+import pickle
+import threading
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from itertools import islice
+from pathlib import Path
+from typing import Any
+
+from py4j.java_gateway import JavaClass
+from py4j.protocol import Py4JError, Py4JJavaError
+from pyspark.errors.exceptions.captured import CapturedException
+from pyspark.sql import Column, DataFrame, Row, SparkSession
+from pyspark.sql import types as T
+
+from sparkdeep.backends.functions import DecodeImage, ImageFunction, Score
+from sparkdeep.backends.jars import jars
+from sparkdeep.backends.session import is_local
+from sparkdeep.errors import BackendError, ModelError, NoImagesError
+from sparkdeep.version import __version__
+
+_PREDICT_ROWS = 32
+_TWINS = {
+    "sparkdeep.BackendException": BackendError,
+    "sparkdeep.ModelException": ModelError,
+    "sparkdeep.NoImagesException": NoImagesError,
+}
+_attaching = threading.Lock()
+
+
+class JvmBackend:
+    """The jars, attached to a classic session. Raises `BackendError` if they cannot be."""
+
+    name = "jvm"
+
+    def __init__(self, spark: SparkSession) -> None:
+        self._spark = spark
+        try:
+            with _attaching:
+                self._bridge = _attach(spark)(spark._jsparkSession)
+            version = self._bridge.version()
+        except Py4JError as error:
+            raise BackendError(f"sparkdeep's jars could not be loaded: {error}") from error
+        if version != __version__:
+            raise BackendError(
+                f"Spark's classpath has sparkdeep {version}, but Python has {__version__}. "
+                "Remove that jar: the Python package brings its own."
+            )
+
+    def start_engine(self) -> None:
+        with _own_errors():
+            self._bridge.startEngine()
+
+    def model_rows(self) -> int:
+        """How many images the driver's JVM has put through a model."""
+        return int(self._bridge.modelRows())
+
+    def call(self, function: ImageFunction, image: Column) -> Column:
+        return Column(self._bridge.call(self._twin(function), image._jc))
+
+    def register(self, function: ImageFunction, name: str, spark: SparkSession) -> None:
+        self._bridge.register(self._twin(function), name)
+
+    def predict(self, function: ImageFunction, items: Iterable[Any]) -> Iterator[Any]:
+        from sparkdeep.backends.worker import as_image
+
+        twin, images = self._twin(function), map(as_image, items)
+        while chunk := list(islice(images, _PREDICT_ROWS)):
+            plain = [tuple(image) if isinstance(image, tuple) else image for image in chunk]
+            with _own_errors():
+                results = self._bridge.predict(twin, bytearray(pickle.dumps(plain, protocol=3)))
+            yield from (_as_collected(value, function.data_type) for value in pickle.loads(results))
+
+    def read_file(self, path: Column) -> Column:
+        return Column(self._bridge.readFile(path._jc))
+
+    def read_images(
+        self,
+        paths: list[str],
+        recursive: bool,
+        sample: float,
+        seed: int,
+        stream: bool,
+        options: dict[str, str],
+    ) -> DataFrame:
+        with _own_errors():
+            frame = self._bridge.readImages(paths, recursive, float(sample), seed, stream, options)
+        return DataFrame(frame, self._spark)
+
+    def _twin(self, function: ImageFunction) -> Any:
+        if isinstance(function, Score):
+            model = function.model.source
+            return self._bridge.score(
+                *(model.name, model.id, str(model.folder), list(function.outputs)),
+                *(function.as_struct, min(function.top_k, 2**31 - 1), function.normalize),
+                *(function.batch_size or 0, function.device),
+            )
+        if isinstance(function, DecodeImage):
+            return self._bridge.decodeImage()
+        return self._bridge.imageError()
+
+
+def copy_from_hadoop(spark: SparkSession, uri: str, target: Path) -> None:
+    """Copy a folder on any Hadoop file system. This needs no jar."""
+    jvm: Any = spark._jvm
+    source = jvm.org.apache.hadoop.fs.Path(uri)
+    files = source.getFileSystem(spark.sparkContext._jsc.hadoopConfiguration())
+    if not files.exists(source):
+        raise ModelError(f"There is no model folder at {uri}.")
+    files.copyToLocalFile(False, source, jvm.org.apache.hadoop.fs.Path(str(target)), True)
+
+
+def _attach(spark: SparkSession) -> Any:
+    """The bridge class. Jars that the user put on the classpath are theirs to ship."""
+    context: Any = spark.sparkContext
+    jvm = context._jvm
+    found = isinstance(jvm.sparkdeep.bridge.Bridge, JavaClass)
+    # The driver's JVM outlives a SparkContext, but a new context's executors need the jars again.
+    ours = getattr(context._gateway, "_sparkdeep_jars", None)
+    if not found:
+        ours = jars(jvm.scala.util.Properties.versionNumberString().rpartition(".")[0])
+        loader = spark._jsparkSession.sharedState().jarClassLoader().getParent()
+        for jar in ours:
+            loader.addURL(jvm.java.io.File(str(jar)).toURI().toURL())
+        context._gateway._sparkdeep_jars = ours
+    if ours and not getattr(context, "_sparkdeep_attached", False):
+        if not is_local(context):
+            for jar in ours:
+                context._jsc.addJar(jar.as_uri())
+        context._sparkdeep_attached = True
+    return jvm.sparkdeep.bridge.Bridge
+
+
+@contextmanager
+def _own_errors() -> Iterator[None]:
+    """Raise the Python twin of a sparkdeep exception from the JVM."""
+    try:
+        yield
+    except (Py4JJavaError, CapturedException) as error:
+        thrown = error.java_exception if isinstance(error, Py4JJavaError) else error._origin
+        if thrown is None or thrown.getClass().getName() not in _TWINS:
+            raise
+        raise _TWINS[thrown.getClass().getName()](thrown.getMessage()) from None
+
+
+def _as_collected(value: Any, data_type: T.DataType) -> Any:
+    if value is not None and isinstance(data_type, T.StructType):
+        pairs = zip(data_type.fields, value, strict=True)
+        return Row(**{field.name: _as_collected(item, field.dataType) for field, item in pairs})
+    if value is not None and isinstance(data_type, T.ArrayType):
+        return [_as_collected(item, data_type.elementType) for item in value]
+    return value

@@ -1,0 +1,51 @@
+"""The Spark, if any, that this process is driving."""
+
+import os
+import sys
+from typing import Any
+
+import pyspark
+from pyspark.sql import SparkSession
+
+SPARK_VERSION = tuple(int(part) for part in pyspark.__version__.split(".")[:2])
+
+
+def active_session() -> SparkSession | None:
+    """This thread's session, or else the process's. It starts none."""
+    if pyspark.TaskContext.get() is not None:
+        return None
+    try:
+        return SparkSession.active()
+    except pyspark.errors.PySparkRuntimeError:
+        return None
+
+
+def session() -> SparkSession:
+    return active_session() or SparkSession.builder.getOrCreate()
+
+
+def is_connect(spark: SparkSession) -> bool:
+    return type(spark).__module__.startswith("pyspark.sql.connect")
+
+
+def active_context() -> Any:
+    """The running classic SparkContext, which may have no session, or None."""
+    return getattr(getattr(pyspark, "SparkContext", None), "_active_spark_context", None)
+
+
+def is_local(context: Any) -> bool:
+    return bool(context.master.partition("[")[0] == "local")
+
+
+def prepare_workers(spark: SparkSession | None) -> None:
+    """Replace the two Spark defaults under which Python workers fail. A user's value stays."""
+    context = active_context()
+    # By default a worker is the `python3` on the PATH, which may not be this environment's.
+    if context is not None and is_local(context) and "PYSPARK_PYTHON" not in os.environ:
+        context.pythonExec = sys.executable
+    # Before Spark 4.1, an Arrow batch of photos outgrows the default heap.
+    if spark is not None and SPARK_VERSION < (4, 1):
+        unit, limit = ("Bytes", 64 << 20) if SPARK_VERSION >= (4, 0) else ("Records", 16)
+        key = f"spark.sql.execution.arrow.max{unit}PerBatch"
+        if spark.conf.get(key, None) is None:
+            spark.conf.set(key, limit)

@@ -1,0 +1,73 @@
+"""Gets a model's files to Python workers."""
+
+import threading
+from dataclasses import dataclass, field
+from functools import partial
+from pathlib import Path
+from typing import Any
+from weakref import WeakKeyDictionary
+
+import pyspark
+
+from sparkdeep.backends.session import active_context, active_session, is_local
+from sparkdeep.models import disk
+from sparkdeep.models.store import StoredModel
+
+_lock = threading.Lock()
+_sent: WeakKeyDictionary[Any, set[str]] = WeakKeyDictionary()
+
+
+@dataclass(frozen=True)
+class ShippedModel:
+    """A model that reaches workers by being pickled.
+
+    Its files are added to the running Spark then, once, so a predictor outlives a session.
+    """
+
+    source: StoredModel
+    received: tuple[str, ...] = field(default=(), compare=False)
+
+    @property
+    def name(self) -> str:
+        return self.source.name
+
+    def stored(self) -> StoredModel:
+        """The model on this machine's disk."""
+        if not self.received or pyspark.TaskContext.get() is None:
+            return self.source
+        parcels = [Path(pyspark.SparkFiles.get(self._parcel(i))) for i in range(len(self.received))]
+
+        def assemble(folder: Path) -> None:
+            for name, parcel in zip(self.received, parcels, strict=True):
+                (folder / name).parent.mkdir(parents=True, exist_ok=True)
+                disk.link_or_copy(parcel, folder / name)
+
+        # Beside Spark's copies, which all of an executor's workers share, and Spark removes.
+        folder = disk.publish(parcels[0].parent / f"sparkdeep-{self.source.id}", assemble)
+        return StoredModel(self.name, self.source.id, folder)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return ShippedModel, (self.source, self._send())
+
+    def _parcel(self, index: int) -> str:
+        return f"sparkdeep-{self.source.id}-{index}"
+
+    def _send(self) -> tuple[str, ...]:
+        target: Any = active_context() or active_session()
+        if target is None:
+            return self.received
+        connect = target is not active_context()
+        if not connect and is_local(target):
+            return ()
+        names = disk.names(self.source.folder)
+        with _lock:
+            if self.source.id not in _sent.setdefault(target, set()):
+                for index, name in enumerate(names):
+                    link = partial(disk.link_or_copy, self.source.folder / name)
+                    parcel = str(disk.publish(disk.scratch() / self._parcel(index), link))
+                    if connect:
+                        target.addArtifacts(parcel, file=True)
+                    else:
+                        target.addFile(parcel)
+                _sent[target].add(self.source.id)
+        return tuple(names)

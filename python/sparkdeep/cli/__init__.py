@@ -1,0 +1,69 @@
+"""The `sparkdeep` command."""
+
+import argparse
+import os
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+
+import pyspark
+
+import sparkdeep
+from sparkdeep.backends.jars import jars
+from sparkdeep.cli import classify
+from sparkdeep.cli.table import print_table
+from sparkdeep.models.store import weights_path
+
+
+def _models(args: argparse.Namespace) -> None:
+    header = ("name", "task", "features", "download", "cached", "license", "weights")
+    rows = [
+        (
+            *(entry.name, entry.task, str(entry.features), f"{entry.bytes / 1e6:.0f} MB"),
+            *("yes" if weights_path(entry).exists() else "no", entry.license, entry.repository),
+        )
+        for entry in sparkdeep.list_models()
+    ]
+    print_table(header, rows)
+
+
+def _fetch(args: argparse.Namespace) -> None:
+    print(sparkdeep.fetch(args.model, args.out))
+
+
+def _jars(args: argparse.Namespace) -> None:
+    spark_home = Path(os.environ.get("SPARK_HOME") or Path(pyspark.__file__).parent)
+    found = "2.12" if any(spark_home.glob("jars/scala-library-2.12*")) else "2.13"
+    print(*jars(args.scala or found), sep=",")
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(prog="sparkdeep", description=sparkdeep.__doc__)
+    parser.add_argument("--version", action="version", version=sparkdeep.__version__)
+    commands = parser.add_subparsers(required=True, metavar="COMMAND")
+
+    classify.add_arguments(commands.add_parser("classify", help="classify photos on Spark"))
+    commands.add_parser("models", help="list the catalog").set_defaults(run=_models)
+
+    fetch = commands.add_parser("fetch", help="download a model, and print its folder")
+    fetch.add_argument("model")
+    fetch.add_argument("-o", "--out", metavar="FOLDER", help="write a self-contained copy here")
+    fetch.set_defaults(run=_fetch)
+
+    paths = commands.add_parser("jars", help="print the value for --jars")
+    paths.add_argument("--scala", choices=("2.12", "2.13"), help="default: that of your Spark")
+    paths.set_defaults(run=_jars)
+    return parser
+
+
+def main(argv: Sequence[str] | None = None) -> None:
+    args = _parser().parse_args(argv)
+    try:
+        args.run(args)
+        sys.stdout.flush()
+    except BrokenPipeError:  # The reader, such as `head`, has enough.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+    except (sparkdeep.SparkdeepError, OSError, pyspark.errors.PySparkException) as error:
+        sys.exit(f"sparkdeep: {error}")
+    except KeyboardInterrupt:
+        sys.exit(130)

@@ -1,0 +1,1 @@
+"""From bytes to pixels to tensors to results. Nothing here imports Spark."""
