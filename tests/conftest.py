@@ -1,0 +1,39 @@
+import os
+
+os.environ |= {"SPARK_LOCAL_IP": "127.0.0.1", "HF_HUB_DISABLE_TELEMETRY": "1"}
+
+import pytest
+from hypothesis import settings
+from pyspark.sql import SparkSession
+
+import models
+
+settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session")
+def spark(tmp_path_factory):
+    """A session as a user starts one: no jars, and the default heap."""
+    session = (
+        SparkSession.builder.master("local[2]")
+        .config("spark.sql.shuffle.partitions", 2)
+        .config("spark.sql.warehouse.dir", str(tmp_path_factory.mktemp("warehouse")))
+        .config("spark.ui.enabled", False)
+        .config("spark.ui.showConsoleProgress", False)
+        .getOrCreate()
+    )
+    session.sparkContext.setLogLevel("ERROR")
+    yield session
+    session.stop()
+
+
+@pytest.fixture(scope="session", params=["jvm", "python"])
+def backend(request, spark):
+    """A backend that is asked for by name, and so never falls back."""
+    return request.param
+
+
+@pytest.fixture(scope="session")
+def colours(tmp_path_factory):
+    return models.colour_model(tmp_path_factory.mktemp("colours"))

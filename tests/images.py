@@ -1,0 +1,65 @@
+"""Small image files, made as cameras and editors write them."""
+
+import io
+import struct
+import zlib
+from pathlib import Path
+
+import numpy as np
+from PIL import Image
+
+
+def encode(image, kind="PNG", **options):
+    out = io.BytesIO()
+    (Image.fromarray(image) if isinstance(image, np.ndarray) else image).save(out, kind, **options)
+    return out.getvalue()
+
+
+def pixels(data):
+    return np.asarray(Image.open(io.BytesIO(data)).convert("RGB"))
+
+
+def plain(colour, size=(8, 8), kind="PNG"):
+    return encode(Image.new("RGB", size, colour), kind)
+
+
+def noise(height, width, channels=3, seed=0):
+    return np.random.default_rng(seed).integers(0, 256, (height, width, channels), np.uint8)
+
+
+def exif(orientation):
+    tags = Image.Exif()
+    tags[0x0112] = orientation
+    return tags.tobytes()
+
+
+def png_chunk(kind, body):
+    return struct.pack(">I", len(body)) + kind + body + struct.pack(">I", zlib.crc32(kind + body))
+
+
+def raw_png(samples, depth, colour_type, *chunks, size=None):
+    """A PNG of exactly these samples, for the kinds that Pillow does not write."""
+    samples = np.asarray(samples)
+    bits = samples.reshape(len(samples), -1, 1) >> np.arange(depth)[::-1] & 1
+    rows = b"".join(b"\0" + np.packbits(row.astype(np.uint8)).tobytes() for row in bits)
+    header = struct.pack(">IIBBBBB", *(size or samples.shape[1::-1]), depth, colour_type, 0, 0, 0)
+    parts = [(b"IHDR", header), *chunks, (b"IDAT", zlib.compress(rows)), (b"IEND", b"")]
+    return b"\x89PNG\r\n\x1a\n" + b"".join(png_chunk(*part) for part in parts)
+
+
+def sample_photos(*names):
+    import skimage.data
+
+    return [Path(skimage.data.__file__).with_name(name) for name in names]
+
+
+def table(spark, files, partitions=2):
+    rows = spark.sparkContext.parallelize(list(enumerate(files)), partitions)
+    return spark.createDataFrame(rows, "id long, content binary")
+
+
+def apply(spark, function, files, partitions=2):
+    """The function's results in the files' order, once it is known that no row was lost."""
+    rows = table(spark, files, partitions).select("id", function("content")).collect()
+    assert [row[0] for row in rows] == list(range(len(files)))
+    return [row[1] for row in rows]

@@ -1,0 +1,52 @@
+"""The real pretrained models, against their publishers' code."""
+
+import numpy as np
+import pytest
+
+import sparkdeep
+from images import apply, sample_photos
+
+pytestmark = pytest.mark.slow
+
+PHOTOS = sample_photos("chelsea.png", "coffee.png", "rocket.jpg")
+
+
+@pytest.mark.parametrize("entry", sparkdeep.list_models(), ids=lambda entry: entry.name)
+def test_both_backends_give_the_publishers_answers(spark, entry):
+    from references import reference
+
+    scores, features = reference(entry, PHOTOS)
+    assert features.shape[1] == entry.features
+    files = [path.read_bytes() for path in PHOTOS]
+    found = {}
+    for backend in ("jvm", "python"):
+        predict = sparkdeep.Predictor(entry.name.upper(), backend=backend)
+        found[backend] = rows = apply(spark, predict, files)
+        assert predict.backend == backend
+        np.testing.assert_allclose([row.features for row in rows], features, atol=2e-4)
+        if scores is not None:
+            np.testing.assert_allclose([row.scores for row in rows], scores, atol=1e-4)
+            assert [row.labels[0]["index"] for row in rows] == list(scores.argmax(axis=1))
+            assert rows[1].labels[0].label == "n07920052 espresso"
+    if scores is not None:
+        jvm, python = ([row.scores for row in rows] for rows in found.values())
+        np.testing.assert_allclose(jvm, python, atol=1e-4)
+
+
+def test_a_model_of_features_alone():
+    with pytest.raises(sparkdeep.ModelError, match=r"no output 'labels'\. It has: features, error"):
+        sparkdeep.Classifier("DINOv2")
+
+
+def test_the_generator_makes_the_packaged_model(tmp_path):
+    from sparkdeep.authoring.catalog import generate
+
+    (entry,) = sparkdeep.list_models(name="MobileNetV3")
+    packaged = sparkdeep.fetch(entry)
+    generate(entry, tmp_path)
+    assert (tmp_path / "sparkdeep.json").read_bytes() == (packaged / "sparkdeep.json").read_bytes()
+    assert (tmp_path / "model.onnx").stat().st_size < 200_000
+    (tmp_path / "model.safetensors").write_bytes((packaged / "model.safetensors").read_bytes())
+    files = [PHOTOS[0].read_bytes()]
+    made, shipped = (sparkdeep.Embedder(model).predict(files) for model in (tmp_path, entry))
+    np.testing.assert_allclose(made, shipped, atol=1e-5)

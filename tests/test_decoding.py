@@ -1,0 +1,216 @@
+"""The model sees what a viewer shows, and both backends make the same pixels."""
+
+import io
+import struct
+from functools import partial
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from PIL import Image, ImageCms, ImageOps
+
+import sparkdeep
+from images import apply, encode, exif, noise, pixels, plain, png_chunk, raw_png
+
+RGB = noise(24, 40)
+JPEG = encode(RGB, "JPEG")
+PROGRESSIVE = encode(RGB, "JPEG", progressive=True)
+RESTARTS = encode(noise(64, 64), "JPEG", restart_marker_rows=1)
+PNG = encode(RGB)
+WHITE, RED = [255] * 3, [255, 0, 0]
+
+
+def grey(*levels):
+    return [[[level] * 3 for level in levels]]
+
+
+def as_pillow_reads(data):
+    return data, pixels(data)
+
+
+def turned(kind, orientation):
+    data = encode(RGB, kind, exif=exif(orientation), lossless=True)
+    return data, np.asarray(ImageOps.exif_transpose(Image.open(io.BytesIO(data))))
+
+
+def with_segment(jpeg, marker, body):
+    return jpeg[:2] + bytes([0xFF, marker]) + struct.pack(">H", len(body) + 2) + body + jpeg[2:]
+
+
+def swapped_profile():
+    """sRGB with red and blue exchanged, so that applying it cannot go unnoticed."""
+    profile = ImageCms.ImageCmsProfile(ImageCms.createProfile("sRGB")).tobytes()
+    return profile.replace(b"rXYZ", b"____").replace(b"bXYZ", b"rXYZ").replace(b"____", b"bXYZ")
+
+
+CMYK = encode(Image.frombytes("CMYK", (40, 24), noise(24, 40, 4).tobytes()), "JPEG")
+TRANSFORM = CMYK.index(b"Adobe") + 11
+FRAMES = {"save_all": True, "append_images": [Image.new("RGB", (8, 8), "blue")]}
+FIRST_FRAME = Image.new("RGB", (8, 8), "red")
+
+READABLE = {
+    **{
+        f"{kind} orientation {n}": turned(kind, n)
+        for kind in ("JPEG", "PNG", "WEBP", "TIFF")
+        for n in range(1, 9)
+    },
+    "orientation out of range": (encode(RGB, "JPEG", exif=exif(9)), pixels(JPEG)),
+    "damaged EXIF": (with_segment(JPEG, 0xE1, b"Exif\0\0MM\0*\xff\xff"), pixels(JPEG)),
+    "EXIF after the pixels": (
+        PNG[:-12] + png_chunk(b"eXIf", exif(3)[6:]) + PNG[-12:],
+        RGB[::-1, ::-1],
+    ),
+    "grey, 1 bit": (raw_png([[0, 1]], 1, 0), grey(0, 255)),
+    "grey, 2 bits": (raw_png([[0, 1, 2, 3]], 2, 0), grey(0, 85, 170, 255)),
+    "grey, 4 bits": (raw_png([[0, 7, 15]], 4, 0), grey(0, 119, 255)),
+    "grey, 8 bits": (raw_png([[0, 100, 255]], 8, 0), grey(0, 100, 255)),
+    "grey, 16 bits": (raw_png([[0, 25700, 65535]], 16, 0), grey(0, 100, 255)),
+    "colour, 16 bits": (raw_png([[[257, 25700, 65535]]], 16, 2), [[[1, 100, 255]]]),
+    "palette": (raw_png([[1, 0]], 1, 3, (b"PLTE", bytes(WHITE + RED))), [[RED, WHITE]]),
+    "alpha": (
+        raw_png([[[255, 0, 0, 255], [0, 0, 0, 0], [0, 100, 0, 128]]], 8, 6),
+        [[RED, WHITE, [127, 177, 127]]],
+    ),
+    "alpha, 16 bits": (raw_png([[[0, 0, 0, 0x8080]]], 16, 6), grey(127)),
+    "grey and alpha": (raw_png([[[100, 255], [0, 0]]], 8, 4), grey(100, 255)),
+    "grey and alpha, 16 bits": (raw_png([[[25700, 65535], [0, 0]]], 16, 4), grey(100, 255)),
+    "transparent palette entry": (
+        raw_png([[0, 1]], 8, 3, (b"PLTE", bytes([0, 0, 0, *RED])), (b"tRNS", b"\0")),
+        [[WHITE, RED]],
+    ),
+    **{
+        f"transparent grey, {depth} bits": (
+            raw_png([[0, 1, 2]], depth, 0, (b"tRNS", b"\0\1")),
+            grey(0, 255, level),
+        )
+        for depth, level in ((2, 170), (4, 34), (8, 2), (16, 0))
+    },
+    "transparent black, 1 bit": (raw_png([[0, 1]], 1, 0, (b"tRNS", b"\0\0")), grey(255, 255)),
+    **{
+        f"transparent colour, {depth} bits": (
+            raw_png([[[1, 2, 3], [1, 2, 4]]], depth, 2, (b"tRNS", b"\0\1\0\2\0\3")),
+            [[WHITE, other]],
+        )
+        for depth, other in ((8, [1, 2, 4]), (16, [0, 0, 0]))
+    },
+    "PNG with no end chunk": (PNG[:-12], RGB),
+    "bytes after a PNG": (PNG + b"trailer", RGB),
+    **{
+        f"JPEG subsampling {n}": as_pillow_reads(encode(RGB, "JPEG", subsampling=n))
+        for n in range(3)
+    },
+    "grey JPEG": as_pillow_reads(encode(RGB[..., 0], "JPEG")),
+    "RGB JPEG": as_pillow_reads(encode(RGB, "JPEG", keep_rgb=True)),
+    "progressive": as_pillow_reads(PROGRESSIVE),
+    "restart markers": as_pillow_reads(RESTARTS),
+    "CMYK": as_pillow_reads(CMYK),
+    "YCCK": as_pillow_reads(CMYK[:TRANSFORM] + b"\2" + CMYK[TRANSFORM + 1 :]),
+    "JPEG profile": (encode(RGB, "JPEG", icc_profile=swapped_profile()), pixels(JPEG)),
+    "damaged profile": (encode(RGB, "JPEG", icc_profile=b"nonsense" * 30), pixels(JPEG)),
+    "PNG profile": (encode(RGB, icc_profile=swapped_profile()), RGB),
+    "no JFIF segment": (JPEG[:2] + JPEG[20:], pixels(JPEG)),
+    "bytes between segments": (JPEG[:20] + b"\0\0\0" + JPEG[20:], pixels(JPEG)),
+    "no end marker": (JPEG[:-2], pixels(JPEG)),
+    "progressive, no end marker": (PROGRESSIVE[:-2], pixels(PROGRESSIVE)),
+    "restart markers, no end marker": (RESTARTS[:-2], pixels(RESTARTS)),
+    "bytes after the end marker": (JPEG + b"\xff\xda trailer" * 9, pixels(JPEG)),
+    "a second JPEG after a progressive one": (PROGRESSIVE + JPEG, pixels(PROGRESSIVE)),
+    "all grey, as a cut file's padding is": (plain((128,) * 3, kind="JPEG"), [[[128] * 3] * 8] * 8),
+    **{
+        f"first frame of a {kind}": (
+            encode(FIRST_FRAME, kind, lossless=True, **FRAMES),
+            np.asarray(FIRST_FRAME),
+        )
+        for kind in ("PNG", "GIF", "TIFF", "WEBP")
+    },
+    "BMP": (encode(RGB, "BMP"), RGB),
+}
+
+SIZE_AT = JPEG.index(b"\xff\xc0") + 5
+UNREADABLE = {
+    "empty": (b"", "the file is empty"),
+    "text": (b"<html>Not found</html>", "not an image"),
+    "JPEG cut in its header": (JPEG[:100], "JPEG file is cut short"),
+    "JPEG cut in the middle": (JPEG[:-300], "it ends early"),
+    "JPEG cut near its end": (JPEG[:-8], "it ends early"),
+    "JPEG cut, then given an end marker": (RESTARTS[:1500] + b"\xff\xd9", "it ends early"),
+    "JPEG cut at a restart marker": (RESTARTS[: RESTARTS.index(b"\xff\xd1")], "it ends early"),
+    "cut JPEG with a thumbnail": (with_segment(JPEG, 0xE5, JPEG)[:-300], "it ends early"),
+    "progressive JPEG cut": (PROGRESSIVE[:-60], "it ends early"),
+    "progressive JPEG cut between scans": (
+        PROGRESSIVE[: PROGRESSIVE.rindex(b"\xff\xc4")],
+        "it ends early",
+    ),
+    "CMYK JPEG cut": (CMYK[:-300], "it ends early"),
+    "PNG cut": (PNG[:1000], "it ends early"),
+    "huge PNG": (raw_png([[0]], 8, 0, size=(16001, 16000)), "over the limit of 256 megapixels"),
+    "long PNG": (raw_png([[0]], 8, 0, size=(1, 70000)), "65500 pixels a side"),
+    "huge JPEG": (JPEG[:SIZE_AT] + b"\xf0\0\xf0\0" + JPEG[SIZE_AT + 4 :], "61440 x 61440, over"),
+}
+
+
+def to_rgb(image):
+    assert (image.nChannels, image.mode) == (3, 16)
+    return np.frombuffer(image.data, np.uint8).reshape(image.height, image.width, 3)[..., ::-1]
+
+
+@pytest.fixture(scope="module")
+def results(spark, backend):
+    """Good and bad files go through together, so that none may affect another."""
+    cases = READABLE | UNREADABLE
+    files = [data for data, _ in cases.values()]
+    decoded = apply(spark, partial(sparkdeep.decode_image, backend=backend), files)
+    errors = apply(spark, partial(sparkdeep.image_error, backend=backend), files)
+    return dict(zip(cases, zip(decoded, errors, strict=True), strict=True))
+
+
+@pytest.mark.parametrize("case", READABLE)
+def test_readable(results, case):
+    image, error = results[case]
+    assert error is None
+    np.testing.assert_array_equal(to_rgb(image), np.asarray(READABLE[case][1]))
+
+
+@pytest.mark.parametrize("case", UNREADABLE)
+def test_unreadable(results, case):
+    image, error = results[case]
+    assert image is None
+    assert UNREADABLE[case][1] in error
+
+
+@pytest.mark.parametrize(("kind", "name"), [("AVIF", "AVIF"), ("HEIF", "HEIC")])
+def test_formats_that_only_python_reads(spark, backend, colours, kind, name):
+    import pillow_heif
+
+    pillow_heif.register_heif_opener()
+    predict = sparkdeep.Predictor(colours, ["labels", "error"], backend=backend)
+    (result,) = apply(spark, predict, [plain("green", (64, 64), kind)])
+    if backend == "python":
+        assert result.labels[0].label == "green"
+    else:
+        assert f'cannot read {name} files; use backend="python"' in result.error
+
+
+def test_hundred_megapixels_two_at_once(spark, backend, colours):
+    image = Image.new("RGB", (10_000, 10_000), "blue")
+    files = [encode(image, "JPEG"), encode(image.convert("RGBA"), compress_level=1)]
+    classify = sparkdeep.Classifier(colours, backend=backend)
+    labels = apply(spark, classify, [files[0], files[1], files[0], files[1]])
+    assert [row[0].label for row in labels] == ["blue"] * 4
+
+
+@given(data=st.data(), file=st.sampled_from([JPEG, PROGRESSIVE, RESTARTS, CMYK, PNG]))
+def test_a_cut_file_is_whole_or_an_error(backend, colours, data, file):
+    predict = sparkdeep.Predictor(colours, ["features", "error"], backend=backend)
+    whole, cut = predict.predict([file, file[: data.draw(st.integers(0, len(file)))]])
+    assert cut == whole or (cut.features is None and cut.error)
+
+
+@given(data=st.data(), file=st.sampled_from([file for file, _ in READABLE.values()]))
+def test_a_damaged_file_never_fails_the_job(backend, colours, data, file):
+    damaged = bytearray(file)
+    for _ in range(data.draw(st.integers(1, 4))):
+        damaged[data.draw(st.integers(0, min(len(file) - 1, 700)))] = data.draw(st.integers(0, 255))
+    (result,) = sparkdeep.Predictor(colours, backend=backend).predict([damaged])
+    assert (result.labels is None) != (result.error is None)

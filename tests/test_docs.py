@@ -1,0 +1,58 @@
+"""The manual's Python and shell examples run. Its Scala ones run in `test_processes.py`."""
+
+import re
+import shutil
+
+import pytest
+
+from images import sample_photos
+from processes import ROOT, run
+
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+
+
+def blocks(language, pages=PAGES):
+    pattern = re.compile(rf"^```{language}\n(.*?)^```", re.S | re.M)
+    return [block for page in pages for block in pattern.findall(page.read_text())]
+
+
+@pytest.fixture
+def folder(tmp_path):
+    (tmp_path / "photos").mkdir()
+    for photo in sample_photos("chelsea.png", "coffee.png", "motorcycle_left.png"):
+        shutil.copy(photo, tmp_path / "photos")
+    return tmp_path
+
+
+@pytest.mark.slow
+def test_python_examples(folder):
+    (folder / "manual.py").write_text("\n".join(blocks("python")))
+    output = run("python", "manual.py", cwd=folder).stdout
+    for shown in blocks("text", PAGES[:1]):
+        assert shown in output
+
+
+@pytest.mark.slow
+def test_commands(folder):
+    lines = [line for block in blocks("sh") for line in block.splitlines()]
+    commands = [line for line in lines if line.startswith("sparkdeep ")]
+    assert "espresso" in run("bash", "-ec", "\n".join(commands), cwd=folder).stdout
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links(page):
+    targets = re.findall(r"\]\((?!https?:)([^)#]+)", page.read_text())
+    assert [target for target in targets if not (page.parent / target).exists()] == []
+
+
+def test_the_documented_description_is_valid(tmp_path):
+    from sparkdeep.models.description import read_description
+
+    (example,) = blocks("json")
+    (tmp_path / "sparkdeep.json").write_text(example)
+    assert read_description(tmp_path, "example").outputs == (
+        "labels",
+        "scores",
+        "features",
+        "error",
+    )

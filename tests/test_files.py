@@ -1,0 +1,123 @@
+"""`read_images` and `read_file`."""
+
+import os
+
+import pytest
+from pyspark.errors import AnalysisException
+from pyspark.sql import functions as F
+
+import sparkdeep
+from sparkdeep.backends import files
+
+NAMES = [
+    "a b.jpg",
+    "a%20b.jpg",
+    "100%.jpg",
+    "c+d#1?.png",
+    "[e],{f}.jpeg",
+    "12:30:00.jpg",
+    "café 写真.jpg",
+    "_DSC0001.JPG",
+    "_old/g.Png",
+    "year=2024/h.jpg",
+    "year=2024/deeper/i.webp",
+]
+OTHERS = [".DS_Store", "Thumbs.db", "LICENSE.txt", "._a b.jpg", ".git/j.jpg", "_temporary/k.jpg"]
+
+
+def fill(folder, names):
+    for name in names:
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        (folder / name).write_bytes(name.encode())
+    return folder
+
+
+@pytest.fixture
+def folder(spark, tmp_path):
+    return fill(tmp_path / "my photos [2024]", NAMES + OTHERS)
+
+
+def listed(*args, **options):
+    return sorted(row.content.decode() for row in sparkdeep.read_images(*args, **options).collect())
+
+
+def test_every_image_is_listed_and_read(folder):
+    (folder / "empty.jpg").touch()
+    (folder / "year=2024" / "loop").symlink_to(folder)
+    photos = sparkdeep.read_images(folder)
+    assert photos.dtypes == [("path", "string"), ("folder", "string"), ("content", "binary")]
+    expected = {f"file:{folder / name}": name.encode() for name in NAMES}
+    expected[f"file:{folder}/empty.jpg"] = b""
+    rows = photos.collect()
+    assert len(rows) == len(expected)
+    assert {row.path: row.content for row in rows} == expected
+    assert all(row.folder == row.path.split("/")[-2] for row in rows)
+
+
+def test_files_globs_and_lists(spark, tmp_path):
+    fill(tmp_path, ["a/1.jpg", "a/2.png", "a/b/3.jpg", "c/_4.jpg", "c/no-extension", "c/[5].jpg"])
+    assert listed(tmp_path / "a", recursive=False) == ["a/1.jpg", "a/2.png"]
+    assert listed(f"{tmp_path}/*/*.png") == ["a/2.png"]
+    assert listed(f"file://{tmp_path}/c/*") == ["c/[5].jpg", "c/_4.jpg"]
+    assert listed(tmp_path / "c/[5].jpg") == ["c/[5].jpg"]
+    assert listed(tmp_path / "c/no-extension") == ["c/no-extension"]
+    assert listed([tmp_path / "a/b", tmp_path / "a/b/3.jpg"]) == ["a/b/3.jpg"]
+    assert listed(tmp_path, pathGlobFilter="no-*") == ["c/no-extension"]
+    assert listed(tmp_path, modifiedBefore="2001-01-01T00:00:00") == []
+
+
+def test_another_hadoop_file_system(spark, tmp_path):
+    fill(tmp_path, ["a.jpg", "b/_c.jpg", "b/.d.jpg", "_temporary/e.jpg"])
+    mount = {"fs.viewfs.mounttable.store.link./photos": tmp_path.as_uri()}
+    assert listed("viewfs://store/photos", **mount) == ["a.jpg", "b/_c.jpg"]
+
+
+def test_sample(spark, tmp_path):
+    fill(tmp_path, [f"{i}.jpg" for i in range(400)])
+    some = listed(tmp_path, sample=0.25, seed=1)
+    assert 60 < len(some) < 140
+    assert some == listed(tmp_path, sample=0.25, seed=1) != listed(tmp_path, sample=0.25, seed=2)
+    without_jars = files.read_images(spark, [str(tmp_path)], True, 0.25, 1, False, {})
+    assert sorted(row.content.decode() for row in without_jars.collect()) == some
+    with pytest.raises(ValueError, match="sample must be"):
+        sparkdeep.read_images(tmp_path, sample=25)
+
+
+def test_no_images(spark, tmp_path):
+    with pytest.raises(sparkdeep.NoImagesError, match="There are no images in"):
+        sparkdeep.read_images(fill(tmp_path, OTHERS))
+    with pytest.raises(sparkdeep.NoImagesError, match="missing does not exist"):
+        sparkdeep.read_images(tmp_path / "missing")
+
+
+def test_a_name_that_the_jvm_cannot_spell_is_not_skipped(spark, tmp_path):
+    (fill(tmp_path, ["a.jpg"]) / os.fsdecode(b"caf\xe9.jpg")).touch()
+    with pytest.raises(Exception, match="rename the file"):
+        sparkdeep.read_images(tmp_path)
+
+
+def test_a_listed_file_that_has_gone(spark, tmp_path):
+    fill(tmp_path, ["a.jpg", "b.jpg"])
+    strict = sparkdeep.read_images(tmp_path)
+    lenient = sparkdeep.read_images(tmp_path, ignoreMissingFiles=True)
+    (tmp_path / "b.jpg").unlink()
+    assert [row.content for row in lenient.collect()] == [b"a.jpg", None]
+    assert strict.where(F.col("path").endswith("a.jpg")).first().content == b"a.jpg"
+    with pytest.raises(Exception, match="this executor cannot find it"):
+        strict.collect()
+
+
+def test_read_file(spark, backend, folder):
+    cases = [(str(folder / name), name.encode()) for name in NAMES]
+    cases += [(f"file:{folder / name}", name.encode()) for name in NAMES]
+    cases += [((folder / name).as_uri(), name.encode()) for name in NAMES]
+    cases += [(str(folder / "missing.jpg"), None), ("", None), (None, None)]
+    paths = spark.createDataFrame([(path,) for path, _ in cases], "path string")
+    assert paths.select("path", sparkdeep.read_file("path", backend)).collect() == cases
+
+
+def test_read_file_fails_on_anything_else(spark, backend, tmp_path):
+    with pytest.raises(Exception, match="Is a directory"):
+        spark.range(1).select(sparkdeep.read_file(F.lit(str(tmp_path)), backend)).collect()
+    with pytest.raises(AnalysisException, match="A path is a string column"):
+        spark.range(1).select(sparkdeep.read_file("id", backend))
