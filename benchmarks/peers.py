@@ -1,0 +1,114 @@
+"""What a user would write without sparkdeep. Each gives the five likeliest classes of a photo."""
+
+import functools
+import io
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+from PIL import Image, ImageOps
+from pyspark.ml.functions import predict_batch_udf
+from pyspark.sql import Column
+from pyspark.sql import functions as F
+from pyspark.sql import types as T
+
+RECIPE_BATCH = 32
+TUNED_BATCH = 4  # The fastest of 1, 4, 8 and 32.
+
+
+def _timm_model(repository: str) -> tuple[Any, dict[str, Any]]:
+    import timm
+    from timm.data import resolve_model_data_config
+
+    model = timm.create_model(repository.removeprefix("timm/"), pretrained=True).eval()
+    return model, resolve_model_data_config(model)
+
+
+def _upright(data: bytes) -> Image.Image:
+    image = Image.open(io.BytesIO(data))
+    ImageOps.exif_transpose(image, in_place=True)
+    return image if image.mode == "RGB" else image.convert("RGB")
+
+
+def recipe(repository: str) -> Callable[[str], Column]:
+    """Spark's documented way: `predict_batch_udf`, with timm on PyTorch."""
+
+    def make() -> Any:
+        import torch
+        from timm.data import create_transform
+
+        model, config = _timm_model(repository)
+        transform = create_transform(**config)
+
+        def predict(files: Any) -> dict[str, Any]:
+            with torch.inference_mode():
+                batch = torch.stack([transform(_upright(data)) for data in files])
+                best = model(batch).softmax(1).topk(5)
+            return {"index": best.indices.numpy(), "probability": best.values.numpy()}
+
+        return predict
+
+    result = (
+        T.StructType()
+        .add("index", T.ArrayType(T.LongType()))
+        .add("probability", T.ArrayType(T.FloatType()))
+    )
+    return predict_batch_udf(make, return_type=result, batch_size=RECIPE_BATCH)
+
+
+def export(repository: str, graph: Path) -> dict[str, Any]:
+    """Write the model with PyTorch's optimizing ONNX exporter. Gives its preprocessing."""
+    import torch
+
+    model, config = _timm_model(repository)
+    example = (torch.zeros(2, *config["input_size"]),)
+    torch.onnx.export(
+        model, example, graph, input_names=["image"], dynamic_shapes=({0: "batch"},), verbose=False
+    )
+    return config
+
+
+@functools.cache
+def session(graph: str) -> Any:
+    import onnxruntime
+
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = options.inter_op_num_threads = 1
+    return onnxruntime.InferenceSession(graph, options)
+
+
+def crop(image: Image.Image, config: dict[str, Any]) -> Image.Image:
+    side = config["input_size"][1]
+    short = int(side / config["crop_pct"])
+    width, height = (short * length // min(image.size) for length in image.size)
+    left, top = round((width - side) / 2), round((height - side) / 2)
+    resized = image.resize((width, height), Image.Resampling[config["interpolation"].upper()])
+    return resized.crop((left, top, left + side, top + side))
+
+
+def tuned(graph: Path, config: dict[str, Any]) -> Callable[[str], Column]:
+    """An expert's UDF: an iterator `arrow_udf`, Pillow, and ONNX Runtime on one thread a task."""
+    mean, std = (np.array(config[name], np.float32)[:, None, None] for name in ("mean", "std"))
+    scale, shift = 1 / (255 * std), mean / std
+
+    def classify(batches: Iterator[pa.Array]) -> Iterator[pa.Array]:
+        model = session(str(graph))
+        for files in batches:
+            rows = []
+            for start in range(0, len(files), TUNED_BATCH):
+                part = files[start : start + TUNED_BATCH].to_pylist()
+                pixels = np.stack([np.asarray(crop(_upright(data), config)) for data in part])
+                batch = np.ascontiguousarray(pixels.transpose(0, 3, 1, 2), np.float32)
+                batch *= scale
+                batch -= shift
+                (logits,) = model.run(None, {"image": batch})
+                powers = np.exp(logits - logits.max(axis=1, keepdims=True))
+                for chances in powers / powers.sum(axis=1, keepdims=True):
+                    best = np.argsort(-chances)[:5]
+                    rows.append({"index": best, "probability": chances[best]})
+            fields = {"index": pa.list_(pa.int64()), "probability": pa.list_(pa.float32())}
+            yield pa.array(rows, pa.struct(fields))
+
+    return F.arrow_udf(classify, "index array<long>, probability array<float>")
