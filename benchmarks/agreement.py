@@ -28,7 +28,9 @@ def main(folder: str, *names: str) -> None:
         scores, features = reference(entry, paths)
         for backend in ("jvm", "python"):
             predict = sparkdeep.Predictor(entry, backend=backend)
-            results = dict(photos.select("path", predict("content")).collect())
+            results = {
+                row[0]: row[1] for row in photos.select("path", predict("content")).collect()
+            }
             rows = [results[f"file:{path}"] for path in paths]
             gap = np.abs(features - [row.features for row in rows]).max()
             line = f"{entry.name:12}{backend:8}features within {gap:.0e}"

@@ -3,7 +3,7 @@
 from itertools import cycle
 from pathlib import Path
 
-from PIL import Image, JpegImagePlugin
+from PIL import JpegImagePlugin
 
 
 def jpegs(folder: Path) -> list[Path]:
@@ -23,7 +23,7 @@ def distinct(folder: Path, count: int, out: Path) -> Path:
         if trim == 0:
             target.write_bytes(source.read_bytes())
             continue
-        with Image.open(source) as image:
+        with JpegImagePlugin.JpegImageFile(source) as image:
             kept = {
                 k: image.info[k] for k in ("exif", "icc_profile", "progressive") if k in image.info
             }

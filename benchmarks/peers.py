@@ -111,4 +111,4 @@ def tuned(graph: Path, config: dict[str, Any]) -> Callable[[str], Column]:
             fields = {"index": pa.list_(pa.int64()), "probability": pa.list_(pa.float32())}
             yield pa.array(rows, pa.struct(fields))
 
-    return F.arrow_udf(classify, "index array<long>, probability array<float>")
+    return F.arrow_udf(classify, "index array<long>, probability array<float>")  # type: ignore[attr-defined,no-any-return]

@@ -1,5 +1,6 @@
 """What needs a process of its own: start-up, fallbacks, clusters and the Scala example."""
 
+import json
 import shutil
 
 import pytest
@@ -127,10 +128,21 @@ def test_the_scala_example_and_manual_in_spark_shell(tmp_path, jars):
 def test_the_scala_example_on_three_executors(tmp_path, jars):
     (application,) = (ROOT / f"examples/scala/target/scala-{SCALA}").glob("examples_*.jar")
     options = ["--master", "local-cluster[3,1,1024]", "--class", "ClassifyPhotos", "--jars", jars]
-    for setting in ("minRegisteredResourcesRatio=1", "maxRegisteredResourcesWaitingTime=120s"):
-        options += ["--conf", f"spark.scheduler.{setting}"]
-    result = run(
-        SPARK_BIN / "spark-submit", *options, application, "photos", "output", cwd=tmp_path
-    )
-    assert all(f"(executor {n})" in result.stderr for n in range(3))
+    (tmp_path / "events").mkdir()
+    for setting in (
+        "scheduler.minRegisteredResourcesRatio=1",
+        "scheduler.maxRegisteredResourcesWaitingTime=120s",
+        "cores.max=3",
+        "locality.wait=0",
+        "eventLog.enabled=true",
+        "eventLog.compress=false",
+        "eventLog.rolling.enabled=false",
+        f"eventLog.dir={tmp_path / 'events'}",
+    ):
+        options += ["--conf", f"spark.{setting}"]
+    run(SPARK_BIN / "spark-submit", *options, application, "photos", "output", cwd=tmp_path)
     check_example_output(tmp_path / "output")
+    (log,) = (tmp_path / "events").glob("app-*")
+    events = map(json.loads, log.read_text().splitlines())
+    tasks = [event for event in events if event.get("Task Type") == "ResultTask"]
+    assert {task["Task Info"]["Executor ID"] for task in tasks} == {"0", "1", "2"}

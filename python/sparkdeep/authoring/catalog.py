@@ -23,7 +23,7 @@ from sparkdeep.models.description import DESCRIPTION, FORMAT_VERSION, GRAPH
 Forward = Callable[[Any, torch.Tensor], tuple[torch.Tensor, ...]]
 
 
-class _Network(torch.nn.Module):
+class _Network(torch.nn.Module):  # type: ignore[misc]
     def __init__(self, net: torch.nn.Module, outputs: Forward) -> None:
         super().__init__()
         self.net, self.outputs = net, outputs

@@ -85,6 +85,8 @@ def _as_collected(value: Any) -> Any:
 def _udf(function: ImageFunction) -> Any:
     import pyarrow as pa
 
+    udfs: Any = F  # Its type stubs leave out the vectorised UDFs.
+
     def results(values: Iterable[Any]) -> Iterator[Any]:
         from sparkdeep.backends import worker
 
@@ -102,7 +104,7 @@ def _udf(function: ImageFunction) -> Any:
                     yield pa.array(chunk, arrow_type)
 
         over_arrow.__name__ = function.name
-        return F.arrow_udf(over_arrow, function.data_type)  # type: ignore[call-overload]
+        return udfs.arrow_udf(over_arrow, function.data_type)
 
     if isinstance(function.data_type, T.StructType):  # A pandas UDF cannot give a null struct.
 
@@ -123,7 +125,7 @@ def _udf(function: ImageFunction) -> Any:
             yield pd.Series(list(results(values)), dtype=object)
 
     over_pandas.__name__ = function.name
-    return F.pandas_udf(over_pandas, function.data_type)  # type: ignore[call-overload]
+    return udfs.pandas_udf(over_pandas, function.data_type)
 
 
 def _chunks(rows: Iterator[Any], max_bytes: int = 16 << 20) -> Iterator[list[Any]]:

@@ -12,7 +12,7 @@ import ai.djl.ndarray.NDList
 import ai.djl.ndarray.types.{DataType, Shape}
 import ai.djl.onnxruntime.engine.{OrtEngineProvider, OrtSymbolBlock}
 import ai.djl.translate.{NoBatchifyTranslator, TranslateException, TranslatorContext}
-import ai.onnxruntime.{NodeInfo, OrtException, OrtSession, TensorInfo}
+import ai.onnxruntime.{NodeInfo, OrtEnvironment, OrtException, OrtProvider, OrtSession, TensorInfo}
 import ai.onnxruntime.providers.OrtCUDAProviderOptions
 
 import sparkdeep.{BackendException, ModelException}
@@ -26,11 +26,10 @@ private[sparkdeep] final class OnnxModel(name: String, graph: Path, gpu: Option[
   private val model: Model = OnnxModel.load(name, graph, gpu)
 
   // DJL tells neither the shapes nor the element types.
-  private val session = {
-    val field = classOf[OrtSymbolBlock].getDeclaredField("session")
-    field.setAccessible(true)
-    field.get(model.getBlock).asInstanceOf[OrtSession]
-  }
+  private val session = OnnxModel
+    .hiddenField(classOf[OrtSymbolBlock], "session")
+    .get(model.getBlock)
+    .asInstanceOf[OrtSession]
   val inputs: Seq[TensorSpec] = specs(session.getInputInfo)
   val outputs: Seq[TensorSpec] = specs(session.getOutputInfo)
 
@@ -120,7 +119,17 @@ private[sparkdeep] object OnnxModel {
     val offline = sys.props.put("ai.djl.offline", "true")
     try Engine.registerEngine(new OrtEngineProvider)
     finally offline.fold(sys.props -= "ai.djl.offline")(sys.props += "ai.djl.offline" -> _)
-    Engine.getEngine("OnnxRuntime")
+    val engine = Engine.getEngine("OnnxRuntime")
+    // DJL would find this out by trying CUDA, and log a warning on every machine that has none.
+    if (!OrtEnvironment.getAvailableProviders.contains(OrtProvider.CUDA))
+      hiddenField(classOf[Engine], "defaultDevice").set(engine, Device.cpu)
+    engine
+  }
+
+  private def hiddenField(owner: Class[_], name: String): java.lang.reflect.Field = {
+    val field = owner.getDeclaredField(name)
+    field.setAccessible(true)
+    field
   }
 
   private def load(name: String, graph: Path, gpu: Option[Int]): Model = {
