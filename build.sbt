@@ -20,7 +20,7 @@ val libraries = Seq(
 val sparkSettings = Seq(
   crossScalaVersions := Seq(scala212, scala213),
   // The oldest Spark of each line, so that the jar runs on the later ones.
-  libraryDependencies += "org.apache.spark" %% "spark-sql" %
+  libraryDependencies += "org.apache.spark" %% "spark-mllib" %
     (if (scalaVersion.value == scala212) "3.5.0" else "4.0.1") % Provided,
   scalacOptions ++= Seq("-deprecation", "-feature", "-unchecked", "-Xlint"),
   Compile / compile / scalacOptions += "-Xfatal-warnings"

@@ -6,6 +6,12 @@ import java.io.ByteArrayOutputStream
 import java.nio.file.Files
 import javax.imageio.ImageIO
 
+import org.apache.spark.ml.{Pipeline, PipelineModel}
+import org.apache.spark.ml.attribute.AttributeGroup
+import org.apache.spark.ml.classification.LogisticRegression
+import org.apache.spark.ml.evaluation.MulticlassClassificationEvaluator
+import org.apache.spark.ml.param.ParamMap
+import org.apache.spark.ml.tuning.{CrossValidator, CrossValidatorModel, ParamGridBuilder}
 import org.apache.spark.sql.{AnalysisException, Row, SparkSession}
 import org.apache.spark.sql.functions.col
 import org.scalatest.BeforeAndAfterAll
@@ -13,6 +19,7 @@ import org.scalatest.funsuite.AnyFunSuite
 
 import sparkdeep.models.Disk
 import sparkdeep.runtime.ImageModel
+import sparkdeep.stages.{DeepImageFeaturizer, DeepImagePredictor}
 
 /** The Scala API, on a real model. The Python suite covers the behaviour that lies behind it. */
 class ApiSuite extends AnyFunSuite with BeforeAndAfterAll {
@@ -118,6 +125,74 @@ class ApiSuite extends AnyFunSuite with BeforeAndAfterAll {
     val wrong = intercept[AnalysisException](spark.range(1).select(classify("id")))
     assert(wrong.getMessage.contains("but this is bigint"))
     assertThrows[NoImagesException](readImages(folder.resolve("missing").toString))
+  }
+
+  test("stages give the schema that they promise, and run the model once a row") {
+    val photos = readImages(folder.toString)
+    val predictor = new DeepImagePredictor()
+      .setInputCol("content")
+      .setOutputCol("y")
+      .setModelName("MobileNetV3")
+      .setErrorCol("why")
+    for (decode <- Seq(false, true)) {
+      val stage = predictor.copy(ParamMap(predictor.decodePredictions -> decode))
+      val result = stage.transform(photos)
+      assert(result.schema.simpleString == stage.transformSchema(photos.schema).simpleString)
+      assert(decode || AttributeGroup.fromStructField(result.schema("y")).size == 1000)
+      assert(
+        result.where(col("y").isNull).select("why").collect().toSeq == Seq(Row("the file is empty"))
+      )
+    }
+    val before = ImageModel.rowsRun.sum
+    val best =
+      predictor.setDecodePredictions(true).setTopK(1).setHandleInvalid("skip").transform(photos)
+    val labels = best.selectExpr("concat(y[0].class, ' ', y[0].description)", "why").collect()
+    assert(ImageModel.rowsRun.sum - before == 3)
+    assert(labels.map(_.getString(0)).toSeq == classify.predict(files).map(_.best.label))
+
+    val failure =
+      intercept[Exception](predictor.setHandleInvalid("error").transform(photos).collect())
+    assert(failure.getMessage.contains("empty.jpg: the file is empty"))
+    for ((input, message) <- Seq("path" -> "but path is string", "photo" -> "no column photo")) {
+      val wrong = intercept[IllegalArgumentException](
+        predictor.setInputCol(input).transformSchema(photos.schema)
+      )
+      assert(wrong.getMessage.contains(message))
+    }
+  }
+
+  test("a search over models is saved and loaded, and the first saved format still opens") {
+    val fixture = "../tests/saved/format-1"
+    val photos =
+      readImages(folder.toString).withColumn("label", col("path").endsWith("1.png").cast("double"))
+    val redAndBlue = PipelineModel.load(fixture).transform(photos).select("prediction").take(2)
+    assert(redAndBlue.toSeq == Seq(Row(0.0), Row(1.0)))
+
+    val colours = new java.io.File(s"$fixture/stages").listFiles
+      .map(new java.io.File(_, "model"))
+      .find(_.exists)
+      .get
+    val featurizer = new DeepImageFeaturizer()
+      .setInputCol("content")
+      .setOutputCol("features")
+      .setHandleInvalid("skip")
+    val many = photos.crossJoin(spark.range(8))
+    val search = new CrossValidator()
+      .setEstimator(
+        new Pipeline().setStages(Array(featurizer, new LogisticRegression().setMaxIter(2)))
+      )
+      .setEstimatorParamMaps(
+        new ParamGridBuilder()
+          .addGrid(featurizer.modelName, Seq(colours.toString, "MobileNetV3"))
+          .build()
+      )
+      .setEvaluator(new MulticlassClassificationEvaluator)
+      .setNumFolds(2)
+      .setParallelism(2)
+      .fit(many)
+    search.save(folder.resolve(".search").toString)
+    val loaded = CrossValidatorModel.load(folder.resolve(".search").toString)
+    assert(loaded.transform(photos).where("label = prediction").count() == 3)
   }
 
   test("DJL's telemetry is off, and its offline mode is left as it was") {

@@ -50,10 +50,11 @@ final class Bridge(spark: SparkSession) {
       topK: Int,
       normalize: Boolean,
       batchSize: Int,
-      device: String
+      device: String,
+      cacheBytes: Long
   ): AnyRef = {
     val model = new ShippedModel(StoredModel(name, id, Paths.get(folder)))
-    Score(model, strings(outputs), asStruct, topK, normalize, batchSize, device)
+    Score(model, strings(outputs), asStruct, topK, normalize, batchSize, device, cacheBytes)
   }
 
   def call(function: AnyRef, image: Column): Column = Expressions.call(cast(function), image)

@@ -3,38 +3,43 @@ package sparkdeep.execution
 import java.io.{File, FileNotFoundException, IOException}
 import java.util.Locale
 
-import org.apache.hadoop.conf.Configuration
 import org.apache.hadoop.fs.{FileStatus, FileSystem, Path}
+import org.apache.spark.sql.SparkSession
 
-import sparkdeep.NoImagesException
+import sparkdeep.execution.catalyst.FileOptions
 
 /**
  * Finds image files through Hadoop's API. Spark's own file sources would silently leave out empty
  * files and names that start with `_`, as cameras write them.
  */
 private[sparkdeep] final class ImageListing(
-    conf: Configuration,
+    spark: SparkSession,
     recursive: Boolean,
-    anyName: Boolean
+    settings: Map[String, String]
 ) {
   import ImageListing._
 
-  /** The files under a folder or glob. A file that is named itself is taken whatever its name. */
-  def apply(pattern: String): Seq[FileStatus] = {
+  val options: FileOptions = new FileOptions(spark, settings)
+  private val conf = options.hadoopConf
+
+  /**
+   * The files under a folder or glob, or None if there is no such place. A file that is named itself
+   * is taken whatever its name.
+   */
+  def apply(pattern: String): Option[Seq[FileStatus]] = {
     val path = new Path(pattern)
     val files = path.getFileSystem(conf)
     val named =
       try Some(files.getFileStatus(path))
       catch { case _: FileNotFoundException => None }
-    if (named.exists(_.isFile)) named.toList
-    else {
-      val roots = named.map(Seq(_)).getOrElse {
-        val matches = Option(files.globStatus(path)).toList.flatMap(_.toList)
-        if (matches.isEmpty) throw new NoImagesException(s"$pattern does not exist.")
-        matches.filter(visible)
+    def matches = Option(files.globStatus(path)).filter(_.nonEmpty).map(_.toList.filter(visible))
+    if (named.exists(_.isFile)) Some(named.toList)
+    else
+      named.map(List(_)).orElse(matches).map { roots =>
+        roots
+          .flatMap(below(files, _, Set.empty))
+          .filter(file => options.hasGlob || isImage(file.getPath))
       }
-      roots.flatMap(below(files, _, Set.empty)).filter(file => anyName || isImage(file.getPath))
-    }
   }
 
   private def below(files: FileSystem, root: FileStatus, above: Set[File]): Seq[FileStatus] =

@@ -6,6 +6,7 @@ import org.apache.spark.sql.functions.{col, lit, pmod, substring_index, xxhash64
 
 import sparkdeep.NoImagesException
 import sparkdeep.execution.catalyst.{Expressions, FileOptions}
+import sparkdeep.execution.stream.PathStream
 
 /** `readImages`: a table of `path`, `folder` and `content`. */
 private[sparkdeep] object ImageSource {
@@ -25,26 +26,31 @@ private[sparkdeep] object ImageSource {
   ): DataFrame = {
     require(sample > 0 && sample <= 1, s"sample must be above 0 and at most 1, not $sample.")
     require(paths.nonEmpty && paths.forall(_.nonEmpty), "Name a folder, a file or a glob.")
+    val listing = new ImageListing(spark, recursive, options)
+    def find(path: String): Seq[FileStatus] =
+      listing(path).getOrElse(throw new NoImagesException(s"$path does not exist."))
     val files =
-      if (stream) watch(spark, paths, recursive, options)
-      else list(spark, paths, recursive, options)
+      if (!stream) table(spark, paths, paths.flatMap(find), listing.options)
+      else {
+        paths.filterNot(_.exists("*?[{".contains(_))).foreach(find) // A glob may match later.
+        PathStream.read(spark, paths, recursive, options)
+      }
     val folder = substring_index(substring_index(col("path"), "/", -2), "/", 1)
-    val all = files.select(col("path"), folder.as("folder"), col("content"))
+    // Content is an expression, so a file is read only if its row and that column are wanted.
+    val content =
+      Expressions.read(FileReader.of(spark, options, listing.options.ignoresMissing), col("path"))
+    val all = files.select(col("path"), folder.as("folder"), content.as("content"))
     // By a hash of the path, so that the sample does not depend on how files fall into partitions.
     val draw = pmod(xxhash64(col("path"), lit(seed)), lit(SampleSteps))
     if (sample == 1) all else all.where(draw < sample * SampleSteps)
   }
 
-  /** Content is an expression, so a file is read only if its row and that column are wanted. */
-  private def list(
+  private def table(
       spark: SparkSession,
       paths: Seq[String],
-      recursive: Boolean,
-      options: Map[String, String]
+      found: Seq[FileStatus],
+      settings: FileOptions
   ): DataFrame = {
-    val settings = new FileOptions(spark, options)
-    val listing = new ImageListing(settings.hadoopConf, recursive, anyName = settings.hasGlob)
-    val found = paths.flatMap(listing(_))
     if (found.isEmpty)
       throw new NoImagesException(
         s"There are no images in ${paths.mkString(", ")}. For files whose names do not end in " +
@@ -53,9 +59,7 @@ private[sparkdeep] object ImageSource {
     val files = found.filter(settings.accepts).distinct.sortBy(_.getPath.toString)
     val groups = partitions(files, spark.sparkContext.defaultParallelism, settings.partitionBytes)
     val names = spark.sparkContext.parallelize(groups, groups.size.max(1)).flatMap(_.iterator)
-    val content =
-      Expressions.read(FileReader.of(spark, options, settings.ignoresMissing), col("path"))
-    spark.createDataset(names)(Encoders.STRING).toDF("path").withColumn("content", content)
+    spark.createDataset(names)(Encoders.STRING).toDF("path")
   }
 
   /** Runs of neighbouring files of about equal cost, in whole waves of `cores`. */
@@ -65,24 +69,5 @@ private[sparkdeep] object ImageSource {
     val share = starts.last / count + 1
     val groups = files.zip(starts).groupBy(_._2 / share).toVector.sortBy(_._1)
     groups.map(_._2.map(_._1.getPath.toString).toArray)
-  }
-
-  private def watch(
-      spark: SparkSession,
-      paths: Seq[String],
-      recursive: Boolean,
-      options: Map[String, String]
-  ): DataFrame = {
-    val anyCase = ImageListing.Extensions.map(_.flatMap(c => s"[$c${c.toUpper}]"))
-    def source(path: String): DataFrame = spark.readStream
-      .format("binaryFile")
-      .schema("path string, modificationTime timestamp, length long, content binary")
-      .option("pathGlobFilter", anyCase.mkString("*.{", ",", "}"))
-      .option("recursiveFileLookup", recursive)
-      .option("ignoredPathSegmentRegex", "^(\\.|_temporary$)")
-      .options(options)
-      .load(path)
-      .select("path", "content")
-    paths.map(source).reduce(_ union _)
   }
 }

@@ -6,13 +6,14 @@ import org.apache.spark.sql.types._
 import sparkdeep.ModelException
 import sparkdeep.execution.catalyst.Values
 import sparkdeep.models.{Description, StoredModel}
-import sparkdeep.runtime.{ImageModel, RawOutputs, Scores, SharedCache, Tally}
+import sparkdeep.runtime.{FeatureCache, ImageModel, RawOutputs, Scores, SharedCache, Tally}
 import sparkdeep.runtime.image.Image
 
 /**
  * What every predictor does: run a model and give `outputs`, as a struct or as the only value.
  *
- * An unreadable image gives a null, unless `error` is among the outputs to say why.
+ * An unreadable image gives a null, unless `error` is among the outputs to say why. With
+ * `cacheBytes`, features are remembered, and the outputs may be only `features` and `error`.
  */
 private[sparkdeep] final case class Score(
     model: ShippedModel,
@@ -21,7 +22,8 @@ private[sparkdeep] final case class Score(
     topK: Int,
     normalize: Boolean,
     batchSize: Int,
-    device: String
+    device: String,
+    cacheBytes: Long = 0
 ) extends ImageFunction {
   import Score._
 
@@ -48,8 +50,15 @@ private[sparkdeep] final case class Score(
 
       def run(images: Seq[Image], tally: Tally): Seq[Any] = {
         val own = lease() // The task may end, and give up `held`, while this batch runs.
-        try own.value.run(images, tally).map(value(_, own.value.description))
-        finally {
+        try {
+          val results =
+            if (cacheBytes == 0) own.value.run(images, tally)
+            else
+              FeatureCache.shared.through(s"${model.id} $gpu", images, cacheBytes)(
+                own.value.run(_, tally)
+              )
+          results.map(value(_, own.value.description))
+        } finally {
           own.close()
           FailureLog(name, tally)
         }

@@ -29,6 +29,19 @@ class RuntimeSuite extends AnyFunSuite {
     assert(!cache.lease(0)(new Resource).value.closed)
   }
 
+  test("the feature cache stays in its bound, resists scans and takes up new work") {
+    val (cache, capacity) = (new FeatureCache, 80000L)
+    def hits(keys: Range): Int = keys.count { number =>
+      val key = java.nio.ByteBuffer.wrap(number.toString.getBytes)
+      val found = cache.get(key)
+      if (found.isEmpty) cache.offer(key, Array.fill(100)(number.toFloat), capacity)
+      assert(cache.bytes <= capacity && found.forall(_.head == number))
+      found.nonEmpty
+    }
+    assert(Seq.fill(3)(hits(0 until 1000)) == Seq(0, 100, 100))
+    assert(Seq.fill(3)(hits(2000 until 2080)) == Seq(0, 0, 80))
+  }
+
   test("the top scores are those of a stable sort, with NaN last") {
     val random = new Random(1)
     for (_ <- 1 to 500) {

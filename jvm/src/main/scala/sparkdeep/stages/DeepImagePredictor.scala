@@ -1,0 +1,70 @@
+package sparkdeep.stages
+
+import org.apache.spark.ml.functions.array_to_vector
+import org.apache.spark.ml.param.{BooleanParam, IntParam, ParamMap, ParamValidators}
+import org.apache.spark.ml.util.{Identifiable, MLReadable, MLReader}
+import org.apache.spark.sql.{functions, Column, SparkSession}
+import org.apache.spark.sql.functions.{regexp_replace, struct, substring, when}
+import org.apache.spark.sql.types.{ArrayType, FloatType, StringType, StructField, StructType}
+
+import sparkdeep.execution.Score
+
+/**
+ * Adds a Vector of each class's probability or, with `decodePredictions`, the `topK` likeliest as
+ * `array<struct<class, description, probability>>`.
+ */
+final class DeepImagePredictor(override val uid: String) extends ImageStage {
+  def this() = this(Identifiable.randomUID("DeepImagePredictor"))
+
+  val topK: IntParam =
+    new IntParam(this, "topK", "how many classes to give when decoding", ParamValidators.gt(0))
+  val decodePredictions: BooleanParam =
+    new BooleanParam(
+      this,
+      "decodePredictions",
+      "whether to give the likeliest classes by name, not a Vector"
+    )
+  setDefault(handleInvalid -> "keep", topK -> Score.DefaultTopK, decodePredictions -> false)
+
+  def getTopK: Int = $(topK)
+  def getDecodePredictions: Boolean = $(decodePredictions)
+  def setTopK(value: Int): this.type = set(topK, value)
+  def setDecodePredictions(value: Boolean): this.type = set(decodePredictions, value)
+
+  private[stages] def output: String = if ($(decodePredictions)) "labels" else "scores"
+  private[stages] def adjust(score: Score, spark: SparkSession): Score = score.copy(topK = $(topK))
+
+  private[stages] def convert(value: Column): Column =
+    if (! $(decodePredictions)) array_to_vector(value)
+    else
+      functions.transform(
+        value,
+        (item: Column) => {
+          val (label, wordNetId) = (item("label"), "^n\\d{8} ")
+          val name = when(label.rlike(wordNetId), substring(label, 1, 9))
+            .otherwise(item("index").cast("string"))
+          struct(
+            name.as("class"),
+            regexp_replace(label, wordNetId, "").as("description"),
+            item("probability").as("probability")
+          )
+        }
+      )
+
+  override private[stages] def outputField: StructField =
+    if (! $(decodePredictions)) super.outputField
+    else {
+      val item = new StructType()
+        .add("class", StringType)
+        .add("description", StringType)
+        .add("probability", FloatType)
+      StructField($(outputCol), ArrayType(item, containsNull = false))
+    }
+
+  override def copy(extra: ParamMap): DeepImagePredictor = copied(extra)
+}
+
+object DeepImagePredictor extends MLReadable[DeepImagePredictor] {
+  def read: MLReader[DeepImagePredictor] = new StageReader(new DeepImagePredictor(_))
+  override def load(path: String): DeepImagePredictor = super.load(path)
+}
