@@ -14,24 +14,26 @@ from sparkdeep.backends.python import PythonBackend
 from sparkdeep.backends.session import active_session, prepare_workers, session
 from sparkdeep.backends.shipping import ShippedModel
 from sparkdeep.errors import BackendError, ModelError
+from sparkdeep.models.store import StoredModel
 
 _DEFAULT_TOP_K = 5
 
 Pairs = Iterable[tuple[Any, Any]]
 
 
-class _ModelFunction:
+class ModelFunction:
     """What all predictors share. One is an immutable description that can be pickled."""
 
     def __init__(
         self,
-        model: Model,
+        model: Model | StoredModel,
         outputs: str | Sequence[str] | None,
         batch_size: int | None,
         device: str,
         backend: str,
         top_k: int = _DEFAULT_TOP_K,
         normalize: bool | None = None,
+        cache_bytes: int = 0,
     ) -> None:
         backends.check_name(backend)
         if device not in ("auto", "cpu", "gpu"):
@@ -64,6 +66,7 @@ class _ModelFunction:
             normalize=description.normalize if normalize is None else bool(normalize),
             batch_size=None if batch_size is None else int(batch_size),
             device=device,
+            cache_bytes=cache_bytes,
         )
 
     def __call__(self, image: Column | str) -> Column:
@@ -104,7 +107,7 @@ class _ModelFunction:
         return f"{type(self).__name__}({self._score.name!r})"
 
 
-class Predictor(_ModelFunction):
+class Predictor(ModelFunction):
     """Any of an image model's `labels`, `scores`, `features` and `error`, in one pass.
 
     A name in `outputs` gives that value, a list a struct, and `None` a struct of all. An image that
@@ -124,7 +127,7 @@ class Predictor(_ModelFunction):
         super().__init__(model, outputs, batch_size, device, backend, top_k=top_k)
 
 
-class Classifier(_ModelFunction):
+class Classifier(ModelFunction):
     """The `top_k` likeliest classes: `array<struct<index, label, probability>>`, best first."""
 
     def __init__(
@@ -139,7 +142,7 @@ class Classifier(_ModelFunction):
         super().__init__(model, "labels", batch_size, device, backend, top_k=top_k)
 
 
-class Embedder(_ModelFunction):
+class Embedder(ModelFunction):
     """Features: `array<float>`, of unit length if asked, by default as the model says."""
 
     def __init__(

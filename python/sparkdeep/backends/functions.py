@@ -19,7 +19,8 @@ _OUTPUT_TYPES: dict[str, T.DataType] = {
 class Score:
     """Run a model and give `outputs`, as a struct or as the only value.
 
-    An unreadable image gives a null, unless `error` is among the outputs to say why.
+    An unreadable image gives a null, unless `error` is among the outputs to say why. With
+    `cache_bytes`, features are remembered, and the outputs may be only `features` and `error`.
     """
 
     model: ShippedModel
@@ -29,6 +30,7 @@ class Score:
     normalize: bool
     batch_size: int | None
     device: str
+    cache_bytes: int
 
     @property
     def name(self) -> str:

@@ -1,11 +1,10 @@
-"""The JVM backend. This is the only file that touches py4j."""
+"""The JVM backend: calls to the jars' one bridge class, through py4j."""
 
 import pickle
 import threading
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from itertools import islice
-from pathlib import Path
 from typing import Any
 
 from py4j.java_gateway import JavaClass
@@ -94,21 +93,11 @@ class JvmBackend:
             return self._bridge.score(
                 *(model.name, model.id, str(model.folder), list(function.outputs)),
                 *(function.as_struct, min(function.top_k, 2**31 - 1), function.normalize),
-                *(function.batch_size or 0, function.device),
+                *(function.batch_size or 0, function.device, function.cache_bytes),
             )
         if isinstance(function, DecodeImage):
             return self._bridge.decodeImage()
         return self._bridge.imageError()
-
-
-def copy_from_hadoop(spark: SparkSession, uri: str, target: Path) -> None:
-    """Copy a folder on any Hadoop file system. This needs no jar."""
-    jvm: Any = spark._jvm
-    source = jvm.org.apache.hadoop.fs.Path(uri)
-    files = source.getFileSystem(spark.sparkContext._jsc.hadoopConfiguration())
-    if not files.exists(source):
-        raise ModelError(f"There is no model folder at {uri}.")
-    files.copyToLocalFile(False, source, jvm.org.apache.hadoop.fs.Path(str(target)), True)
 
 
 def _attach(spark: SparkSession) -> Any:

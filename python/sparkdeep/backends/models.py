@@ -4,7 +4,7 @@ import os
 import re
 from pathlib import Path
 
-from sparkdeep.backends.session import active_session, is_connect
+from sparkdeep.backends.hadoop import HadoopPath
 from sparkdeep.errors import ModelError
 from sparkdeep.models import disk, store
 from sparkdeep.models.catalog import CatalogEntry, list_models
@@ -12,7 +12,9 @@ from sparkdeep.models.catalog import CatalogEntry, list_models
 Model = str | os.PathLike[str] | CatalogEntry
 
 
-def resolve(model: Model) -> store.StoredModel:
+def resolve(model: Model | store.StoredModel) -> store.StoredModel:
+    if isinstance(model, store.StoredModel):
+        return model
     if isinstance(model, CatalogEntry):
         return store.catalog_model(model)
     if isinstance(model, str) and (entries := list_models(name=model)):
@@ -20,14 +22,11 @@ def resolve(model: Model) -> store.StoredModel:
     name = os.fspath(model)
     if not re.match(r"[A-Za-z][\w+.-]+:/", name):
         return store.folder_model(name, Path(name).expanduser())
-    spark = active_session()
-    if spark is None or is_connect(spark):
-        raise ModelError(f"Reading {name} needs a classic SparkSession. Or name a local copy.")
-
-    from sparkdeep.backends.jvm import copy_from_hadoop
-
+    source = HadoopPath(name)
+    if not source.exists():
+        raise ModelError(f"There is no model folder at {name}.")
     with disk.temporary(disk.scratch()) as copy:
-        copy_from_hadoop(spark, name, copy)
+        source.download(copy)
         return store.folder_model(name, copy)
 
 

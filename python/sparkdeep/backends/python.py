@@ -128,14 +128,16 @@ def _udf(function: ImageFunction) -> Any:
     return udfs.pandas_udf(over_pandas, function.data_type)
 
 
-def _chunks(rows: Iterator[Any], max_bytes: int = 16 << 20) -> Iterator[list[Any]]:
-    """Results in lists of bounded size: decoded pixels are many times the size of their files."""
+def _chunks(
+    rows: Iterator[Any], max_rows: int = 32, max_bytes: int = 16 << 20
+) -> Iterator[list[Any]]:
+    """Results in short lists, so that a limit ends the work early and pixels fit the heap."""
     chunk: list[Any] = []
     size = 0
     for row in rows:
         chunk.append(row)
-        size += 16384 + (len(row.get("data", b"")) if isinstance(row, dict) else 0)
-        if size >= max_bytes:
+        size += len(row.get("data", b"")) if isinstance(row, dict) else 0
+        if len(chunk) >= max_rows or size >= max_bytes:
             yield chunk
             chunk, size = [], 0
     if chunk:

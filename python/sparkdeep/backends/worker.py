@@ -15,6 +15,7 @@ from sparkdeep.backends.shipping import ShippedModel
 from sparkdeep.models.description import Description
 from sparkdeep.runtime import scores
 from sparkdeep.runtime.decode import Decoded, RowImage, UnreadableImage, decode
+from sparkdeep.runtime.feature_cache import FeatureCache
 from sparkdeep.runtime.image_model import ImageModel, RawOutputs
 
 _CPU_BATCH = 4
@@ -25,6 +26,7 @@ _STRUCT_FIELDS = ("height", "width", "nChannels", "data")
 _log = logging.getLogger("sparkdeep")
 _failures = itertools.count(1)
 _loading = threading.Lock()
+_features = FeatureCache()
 
 
 def as_image(value: Any) -> RowImage | None:
@@ -92,7 +94,11 @@ def _score(function: Score, images: Iterator[RowImage | None]) -> Iterator[Any]:
         if model is None:
             with _loading:  # Outside a task, ONNX Runtime takes every core.
                 model = _load(function.model, gpu, int(task.cpus()) if task else 0)
-        results = iter(model.run(present))
+        if function.cache_bytes:
+            scope = f"{function.model.source.id} {gpu}"
+            results = iter(_features.through(scope, present, function.cache_bytes, model.run))
+        else:
+            results = iter(model.run(present))
         for image in batch:
             yield None if image is None else _value(function, next(results), model.description)
 

@@ -3,7 +3,6 @@
 import argparse
 import os
 import posixpath
-import re
 import shutil
 import sys
 import threading
@@ -18,7 +17,10 @@ from tqdm import tqdm
 
 import sparkdeep
 from sparkdeep.cli.table import print_table
+from sparkdeep.gallery.page import short_label
 from sparkdeep.models import disk
+
+_GALLERY_ROWS = 120
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -30,6 +32,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--output",
         type=_output,
         help="write NAME.parquet (a folder) or NAME.jsonl (a local file) instead of a table",
+    )
+    parser.add_argument(
+        "--gallery",
+        type=_new_file,
+        metavar="FILE",
+        help="also write a page of thumbnails and labels",
     )
     parser.add_argument("--master", help="Spark's master URL; default: every local core")
     parser.add_argument("--backend", choices=("auto", "jvm", "python"), default="auto")
@@ -49,6 +57,10 @@ def _output(name: str) -> str:
         raise argparse.ArgumentTypeError("the name must end in .parquet or .jsonl")
     if name.endswith(".jsonl") and "://" in name:
         raise argparse.ArgumentTypeError("a .jsonl file must be local; write Parquet there")
+    return _new_file(name)
+
+
+def _new_file(name: str) -> str:
     if os.path.exists(name):
         raise argparse.ArgumentTypeError(f"{name} already exists")
     return name
@@ -76,6 +88,8 @@ def run(args: argparse.Namespace) -> None:
             _print(results.collect())
         elif args.output.endswith(".jsonl"):
             _write_lines(results, Path(args.output))
+        if args.gallery:
+            _write_gallery(results, Path(args.gallery))
     finally:
         spark.stop()
     summary = f"Classified {total - failed:,} of {total:,} files in {seconds:.1f} s"
@@ -132,6 +146,18 @@ def _write_lines(results: DataFrame, target: Path) -> None:
     disk.publish(target, write)
 
 
+def _write_gallery(results: DataFrame, target: Path) -> None:
+    """Some unreadable files go first, so that the bound on rows does not hide them all."""
+    failed = F.col("error").isNotNull()
+    rows = results.where(failed).take(_GALLERY_ROWS + 1)
+    good = results.where(~failed).take(_GALLERY_ROWS + 1)
+    first = _GALLERY_ROWS // 5
+    chosen = results.sparkSession.createDataFrame(
+        rows[:first] + good + rows[first:], results.schema
+    )
+    disk.publish(target, sparkdeep.show(chosen, _GALLERY_ROWS).save)
+
+
 def _print(results: list[Row]) -> None:
     shared = posixpath.commonpath([posixpath.dirname(row.path) for row in results])
     rows = []
@@ -140,6 +166,6 @@ def _print(results: list[Row]) -> None:
         if row.error:
             rows.append((name, "", f"unreadable: {row.error}"))
         for rank, item in enumerate(row.labels or ()):
-            label = re.sub(r"^n\d{8} ([^,]+).*", r"\1", item.label)  # ImageNet's id and synonyms
+            label = short_label(item.label)
             rows.append(("" if rank else name, f"{item.probability:.1%}".rjust(11), label))
     print_table(("file", "probability", "label"), rows)

@@ -1,0 +1,31 @@
+"""`DeepImageFeaturizer`."""
+
+import re
+from typing import Any
+
+from pyspark.sql import SparkSession
+
+from sparkdeep.stages.image_stage import ImageStage
+
+_CACHE_SIZE = "spark.sparkdeep.featureCacheSize"
+
+
+class DeepImageFeaturizer(ImageStage):
+    """Adds a Vector of each image's features, for an estimator to learn from.
+
+    Executors remember features, since fitting asks for each row's more than once.
+    """
+
+    def __init__(self, **params: Any) -> None:
+        super().__init__(**params)
+        self._setDefault(handleInvalid="error")
+
+    def _output(self) -> str:
+        return "features"
+
+    def _options(self, spark: SparkSession) -> dict[str, Any]:
+        setting = str(spark.conf.get(_CACHE_SIZE, "128m"))
+        size = re.fullmatch(r"(\d+)([kmgt]?)b?", setting.strip().lower())
+        if size is None:
+            raise ValueError(f"{_CACHE_SIZE} must be a size such as 512m, or 0, not {setting!r}.")
+        return {"cache_bytes": int(size[1]) << 10 * ("kmgt".index(size[2]) + 1 if size[2] else 0)}
