@@ -3,6 +3,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/uv pip install --quiet --python
 SBT := $(BIN)/python hatch_build.py
+PARALLEL := --numprocesses 2 --dist loadfile
 SAMPLES = $(shell $(BIN)/python -c 'import skimage.data as d; print(d.__path__[0])')
 
 export HF_HUB_DISABLE_TELEMETRY := 1
@@ -24,18 +25,19 @@ test-scala: .venv/dev.stamp
 	$(SBT) scalafmtSbtCheck +scalafmtCheckAll +test stageJars +examples/package
 
 test-python: .venv/dev.stamp
-	$(BIN)/pytest
+	$(BIN)/pytest $(PARALLEL)
 
 # The built wheel, with no torch and no checkout on the path, on the oldest Spark and Scala 2.12.
 # That Spark also shows double evaluation, which the newest hides.
 WHEEL_SPARK ?= 3.5
-WHEEL_TESTS ?= tests/test_plans.py tests/test_predictors.py tests/test_command.py::test_a_table
+WHEEL_TESTS ?= tests/test_plans.py tests/test_predictors.py tests/test_saving.py tests/test_streams.py \
+	tests/test_command.py::test_a_table
 test-wheel: .venv/dev.stamp
 	$(BIN)/uv build --quiet --wheel --clear --no-build-isolation
 	test -z "$$(find dist -size +100000000c)"
 	$(BIN)/uv venv --quiet --clear --python $(BIN)/python .venv-wheel
 	$(INSTALL) .venv-wheel "$$(ls dist/*.whl)[test]" "pyspark==$(WHEEL_SPARK).*"
-	.venv-wheel/bin/pytest $(WHEEL_TESTS)
+	.venv-wheel/bin/pytest $(PARALLEL) $(WHEEL_TESTS)
 
 format: .venv/dev.stamp
 	$(BIN)/ruff check --fix-only

@@ -7,10 +7,10 @@ import sys
 from pathlib import Path
 
 import numpy as np
-from pyspark.sql import SparkSession
 
 import inputs
 import sparkdeep
+from local_spark import start_spark
 
 sys.path.append(str(Path(__file__).parent.parent / "tests"))
 
@@ -18,8 +18,7 @@ sys.path.append(str(Path(__file__).parent.parent / "tests"))
 def main(folder: str, *names: str) -> None:
     from references import reference
 
-    spark = SparkSession.builder.config("spark.ui.showConsoleProgress", False).getOrCreate()
-    spark.sparkContext.setLogLevel("ERROR")
+    start_spark()
     paths = inputs.jpegs(Path(folder).resolve())
     photos = sparkdeep.read_images(paths)
     for entry in sparkdeep.list_models():

@@ -1,4 +1,4 @@
-"""What a user would write without sparkdeep. Each gives the five likeliest classes of a photo."""
+"""What a user would write without sparkdeep."""
 
 import functools
 import io
@@ -13,7 +13,13 @@ from pyspark.ml.functions import predict_batch_udf
 from pyspark.sql import Column
 from pyspark.sql import functions as F
 from pyspark.sql import types as T
+from pyspark.sql.pandas.types import to_arrow_type
 
+TOP_FIVE = (
+    T.StructType()
+    .add("index", T.ArrayType(T.LongType()))
+    .add("probability", T.ArrayType(T.FloatType()))
+)
 RECIPE_BATCH = 32
 TUNED_BATCH = 4  # The fastest of 1, 4, 8 and 32.
 
@@ -50,19 +56,16 @@ def recipe(repository: str) -> Callable[[str], Column]:
 
         return predict
 
-    result = (
-        T.StructType()
-        .add("index", T.ArrayType(T.LongType()))
-        .add("probability", T.ArrayType(T.FloatType()))
-    )
-    return predict_batch_udf(make, return_type=result, batch_size=RECIPE_BATCH)
+    return predict_batch_udf(make, return_type=TOP_FIVE, batch_size=RECIPE_BATCH)
 
 
-def export(repository: str, graph: Path) -> dict[str, Any]:
+def export(repository: str, graph: Path, features: bool = False) -> dict[str, Any]:
     """Write the model with PyTorch's optimizing ONNX exporter. Gives its preprocessing."""
     import torch
 
     model, config = _timm_model(repository)
+    if features:
+        model.reset_classifier(0)
     example = (torch.zeros(2, *config["input_size"]),)
     torch.onnx.export(
         model, example, graph, input_names=["image"], dynamic_shapes=({0: "batch"},), verbose=False
@@ -88,12 +91,15 @@ def crop(image: Image.Image, config: dict[str, Any]) -> Image.Image:
     return resized.crop((left, top, left + side, top + side))
 
 
-def tuned(graph: Path, config: dict[str, Any]) -> Callable[[str], Column]:
+def _tuned(
+    graph: Path, config: dict[str, Any], result: T.DataType, finish: Callable[[Any], Any]
+) -> Callable[[str], Column]:
     """An expert's UDF: an iterator `arrow_udf`, Pillow, and ONNX Runtime on one thread a task."""
     mean, std = (np.array(config[name], np.float32)[:, None, None] for name in ("mean", "std"))
     scale, shift = 1 / (255 * std), mean / std
+    arrow_type = to_arrow_type(result)
 
-    def classify(batches: Iterator[pa.Array]) -> Iterator[pa.Array]:
+    def run(batches: Iterator[pa.Array]) -> Iterator[pa.Array]:
         model = session(str(graph))
         for files in batches:
             rows = []
@@ -103,12 +109,22 @@ def tuned(graph: Path, config: dict[str, Any]) -> Callable[[str], Column]:
                 batch = np.ascontiguousarray(pixels.transpose(0, 3, 1, 2), np.float32)
                 batch *= scale
                 batch -= shift
-                (logits,) = model.run(None, {"image": batch})
-                powers = np.exp(logits - logits.max(axis=1, keepdims=True))
-                for chances in powers / powers.sum(axis=1, keepdims=True):
-                    best = np.argsort(-chances)[:5]
-                    rows.append({"index": best, "probability": chances[best]})
-            fields = {"index": pa.list_(pa.int64()), "probability": pa.list_(pa.float32())}
-            yield pa.array(rows, pa.struct(fields))
+                rows += finish(model.run(None, {"image": batch})[0])
+            yield pa.array(rows, arrow_type)
 
-    return F.arrow_udf(classify, "index array<long>, probability array<float>")  # type: ignore[attr-defined,no-any-return]
+    return F.arrow_udf(run, result)  # type: ignore[attr-defined,no-any-return]
+
+
+def _top_five(logits: Any) -> Iterator[dict[str, Any]]:
+    powers = np.exp(logits - logits.max(axis=1, keepdims=True))
+    for chances in powers / powers.sum(axis=1, keepdims=True):
+        best = np.argsort(-chances)[:5]
+        yield {"index": best, "probability": chances[best]}
+
+
+def tuned(graph: Path, config: dict[str, Any]) -> Callable[[str], Column]:
+    return _tuned(graph, config, TOP_FIVE, _top_five)
+
+
+def tuned_features(graph: Path, config: dict[str, Any]) -> Callable[[str], Column]:
+    return _tuned(graph, config, T.ArrayType(T.FloatType()), list)

@@ -4,9 +4,7 @@ python benchmarks/photos.py PHOTOS [--camera LARGE_PHOTOS]
 """
 
 import argparse
-import os
 import statistics
-import sys
 import tempfile
 import time
 from collections.abc import Callable
@@ -15,9 +13,6 @@ from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
-os.environ |= {"ORT_DISABLE_TELEMETRY": "1", "HF_HUB_DISABLE_TELEMETRY": "1"}
-os.environ |= {"PYSPARK_PYTHON": sys.executable, "PYTHONPATH": str(Path(__file__).parent.resolve())}
-
 import numpy as np
 from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql import functions as F
@@ -25,6 +20,7 @@ from pyspark.sql import functions as F
 import inputs
 import peers
 import sparkdeep
+from local_spark import start_spark
 
 
 class Case(NamedTuple):
@@ -122,14 +118,7 @@ def main() -> None:
     parser.add_argument("--rounds", type=int, default=3)
     args = parser.parse_args()
 
-    builder = SparkSession.builder.master("local[*]").config("spark.ui.showConsoleProgress", False)
-    spark = builder.getOrCreate()
-    spark.sparkContext.setLogLevel("ERROR")
-    cores = spark.sparkContext.defaultParallelism
-    java = spark.sql(
-        "SELECT java_method('java.lang.System', 'getProperty', 'java.runtime.version')"
-    )
-    print(f"Spark {spark.version}, Java {java.collect()[0][0]}, {cores} cores")
+    cores = start_spark().sparkContext.defaultParallelism
     for title in args.cases:
         case = CASES[title]
         photos = args.camera if case.camera else args.photos

@@ -1,6 +1,8 @@
 import os
 
 os.environ |= {"SPARK_LOCAL_IP": "127.0.0.1", "HF_HUB_DISABLE_TELEMETRY": "1"}
+# Tests are too short for the optimizing compiler to repay its time.
+os.environ.setdefault("JAVA_TOOL_OPTIONS", "-XX:TieredStopAtLevel=1 -XX:ReservedCodeCacheSize=256m")
 
 import pytest
 from hypothesis import settings

@@ -63,3 +63,18 @@ def apply(spark, function, files, partitions=2):
     rows = table(spark, files, partitions).select("id", function("content")).collect()
     assert [row[0] for row in rows] == list(range(len(files)))
     return [row[1] for row in rows]
+
+
+def labelled(spark, rows):
+    """Reddish photos with label 0, and bluish ones with label 1. No two are the same."""
+    files = [plain((i, 0, 200) if i % 2 else (200, 0, i)) for i in range(rows)]
+    return table(spark, files).selectExpr("content", "double(id % 2) AS label")
+
+
+def class_folders(root):
+    """Twelve crops of each of two photos, in a folder for each."""
+    for photo in sample_photos("chelsea.png", "coffee.png"):
+        (root / photo.stem).mkdir(parents=True)
+        image = Image.open(photo)
+        for trim in range(12):
+            image.crop((trim, trim, *image.size)).save(root / photo.stem / f"{trim}.jpg")

@@ -21,13 +21,26 @@ def photos(tmp_path):
 
 @pytest.mark.slow
 def test_a_table(photos, colours):
-    result = run("sparkdeep", "classify", "photos", "-m", colours, "-k", 2, cwd=photos.parent)
+    result = run(
+        "sparkdeep",
+        "classify",
+        "photos",
+        "-m",
+        colours,
+        "-k",
+        2,
+        "--gallery",
+        "g.html",
+        cwd=photos.parent,
+    )
     assert result.stdout.splitlines() == [
         "file           probability  label",
         "_a\\x1b[2J.png       100.0%  red",
         "                      0.0%  green",
         "more/b.jpg                  unreadable: the file is empty",
     ]
+    page = (photos.parent / "g.html").read_text()
+    assert (page.count("<img "), page.count("the file is empty")) == (1, 1)
     assert "Classified 1 of 2 files" in result.stderr
 
 

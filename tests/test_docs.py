@@ -5,7 +5,7 @@ import shutil
 
 import pytest
 
-from images import sample_photos
+from images import class_folders, sample_photos
 from processes import ROOT, run
 
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
@@ -21,6 +21,7 @@ def folder(tmp_path):
     (tmp_path / "photos").mkdir()
     for photo in sample_photos("chelsea.png", "coffee.png", "motorcycle_left.png"):
         shutil.copy(photo, tmp_path / "photos")
+    class_folders(tmp_path / "flowers")
     return tmp_path
 
 

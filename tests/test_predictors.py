@@ -268,16 +268,6 @@ def test_several_threads_and_a_pickled_copy(spark, backend, colours):
         assert list(map(best, results)) == [[colour] * 9 for colour in models.COLOURS * 2]
 
 
-def test_a_stream(spark, backend, colours, tmp_path):
-    (tmp_path / "a.PNG").write_bytes(GREEN)
-    (tmp_path / "notes.txt").write_text("no image")
-    classify = sparkdeep.Classifier(colours, backend=backend)
-    labels = sparkdeep.read_images(tmp_path, stream=True).select(classify("content")[0].label)
-    sink = labels.writeStream.format("memory").queryName("labels").trigger(availableNow=True)
-    sink.start().awaitTermination()
-    assert spark.table("labels").collect() == [("green",)]
-
-
 def test_a_thousand_large_files_in_one_partition(spark, backend, colours, tmp_path):
     """2.6 GB in all: more than the heap, and more than an Arrow batch can hold."""
     (tmp_path / "large.png").write_bytes(RED + bytes(2_600_000))

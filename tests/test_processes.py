@@ -1,12 +1,13 @@
 """What needs a process of its own: start-up, fallbacks, clusters and the Scala example."""
 
 import json
+import re
 import shutil
 
 import pytest
 
 import models
-from images import plain, sample_photos
+from images import class_folders, plain, sample_photos
 from processes import ROOT, SCALA, SPARK_BIN, python, run
 
 pytestmark = pytest.mark.slow
@@ -16,7 +17,7 @@ def test_importing_starts_nothing(tmp_path):
     code = """
         import sys, threading, pyspark, sparkdeep
         assert pyspark.SparkContext._gateway is None and threading.active_count() == 1
-        print(sorted({"onnxruntime", "PIL", "torch", "requests"} & set(sys.modules)))
+        print(sorted({"onnxruntime", "PIL", "pyspark.ml", "torch", "requests"} & set(sys.modules)))
     """
     assert python(code, cwd=tmp_path).stdout == "[]\n"
 
@@ -112,6 +113,8 @@ def check_example_output(folder):
 def test_the_scala_example_and_manual_in_spark_shell(tmp_path, jars):
     from test_docs import blocks
 
+    class_folders(tmp_path / "flowers")
+    shutil.copytree(ROOT / "tests/saved/format-1", tmp_path / "flower-model")
     script = [
         f":load {ROOT}/examples/scala/ClassifyPhotos.scala",
         'ClassifyPhotos.run(sc, "photos", "output")',
@@ -119,7 +122,7 @@ def test_the_scala_example_and_manual_in_spark_shell(tmp_path, jars):
     ]
     shell = [SPARK_BIN / "spark-shell", "--master", "local[2]", "--jars", jars]
     result = run(*shell, cwd=tmp_path, stdin="\n".join(script) + "\n")
-    assert "error:" not in result.stdout
+    assert not re.search(r"(?<!\|-- )error:", result.stdout)  # A schema may have such a field.
     assert "Exception" not in result.stdout
     assert "espresso" in result.stdout
     check_example_output(tmp_path / "output")
