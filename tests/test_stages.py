@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from onnx import helper
 from pyspark.errors import AnalysisException
 from pyspark.ml import Pipeline
 from pyspark.ml.classification import LogisticRegression
@@ -198,6 +199,23 @@ def test_fitting_runs_the_model_once_a_row(spark, tmp_path, cache_size):
     assert model_rows() >= 80
 
 
+def test_python_workers_share_what_they_remember(spark, tmp_path):
+    """The model's features are random, so only a remembered row can get the same ones again."""
+    node = helper.make_node("RandomUniformLike", ["x"], ["y"])
+    model = models.one_node_model(tmp_path, node, features="y")
+    stage = DeepImageFeaturizer(inputCol="content", modelName=model, backend="python")
+    files = [plain((i, 0, 0)) for i in range(12)]
+    first, second = (stage.transform(table(spark, files, n)).collect() for n in (2, 5))
+    assert first == second
+    assert len({row[2][0] for row in first}) > 1
+
+
+def test_a_cache_that_cannot_be_written_only_misses(tmp_path):
+    cache = FeatureCache(str(tmp_path / "missing" / "cache.db"))
+    cache.offer(b"key", np.ones(3, np.float32), 1000)
+    assert cache.get(b"key") is None
+
+
 def test_a_small_cache_changes_no_answer(spark, params, tmp_path, cache_size):
     """The table is about ten times the cache, and two models share it."""
     cache_size("8k")
@@ -211,9 +229,9 @@ def test_a_small_cache_changes_no_answer(spark, params, tmp_path, cache_size):
 def scan(cache, keys, capacity):
     hits = 0
     for key in keys:
-        found = cache.get(key)
+        found = cache.get(b"%d" % key)
         if found is None:
-            cache.offer(key, np.full(100, key, np.float32), capacity)
+            cache.offer(b"%d" % key, np.full(100, key, np.float32), capacity)
         else:
             hits += 1
             assert found[0] == key
@@ -222,11 +240,11 @@ def scan(cache, keys, capacity):
 
 
 def test_the_cache_resists_scans_and_takes_up_new_work():
-    cache = FeatureCache()
+    cache = FeatureCache(":memory:")
     assert [scan(cache, range(1000), 100_000) for _ in range(3)] == [0, 100, 100]
     assert [scan(cache, range(2000, 2080), 100_000) for _ in range(3)] == [0, 0, 80]
 
 
 @given(st.lists(st.integers(0, 30), max_size=200), st.integers(0, 9000))
 def test_the_cache_stays_in_its_bound(keys, capacity):
-    assert scan(FeatureCache(), keys, capacity) <= len(keys) - len(set(keys))
+    assert scan(FeatureCache(":memory:"), keys, capacity) <= len(keys) - len(set(keys))

@@ -2,12 +2,13 @@
 
 import itertools
 import logging
+import os
 import threading
 from collections.abc import Iterable, Iterator, Mapping
 from functools import lru_cache
 from typing import Any
 
-from pyspark import TaskContext
+from pyspark import SparkFiles, TaskContext
 from pyspark.sql import Row
 
 from sparkdeep.backends.functions import DecodeImage, ImageFunction, Score
@@ -26,7 +27,6 @@ _STRUCT_FIELDS = ("height", "width", "nChannels", "data")
 _log = logging.getLogger("sparkdeep")
 _failures = itertools.count(1)
 _loading = threading.Lock()
-_features = FeatureCache()
 
 
 def as_image(value: Any) -> RowImage | None:
@@ -76,6 +76,11 @@ def _load(model: ShippedModel, gpu: int | None, threads: int) -> ImageModel:
     return ImageModel(model.stored(), gpu, threads)
 
 
+@lru_cache(maxsize=1)
+def _feature_cache(spark_folder: str) -> FeatureCache:
+    return FeatureCache(os.path.join(spark_folder, "sparkdeep-features.db"))
+
+
 def _gpu(device: str, task: TaskContext | None) -> int | None:
     assigned = task.resources().get("gpu") if task and device != "cpu" else None
     return int(assigned.addresses[0]) if assigned else 0 if device == "gpu" else None
@@ -96,7 +101,8 @@ def _score(function: Score, images: Iterator[RowImage | None]) -> Iterator[Any]:
                 model = _load(function.model, gpu, int(task.cpus()) if task else 0)
         if function.cache_bytes:
             scope = f"{function.model.source.id} {gpu}"
-            results = iter(_features.through(scope, present, function.cache_bytes, model.run))
+            features = _feature_cache(SparkFiles.getRootDirectory())
+            results = iter(features.through(scope, present, function.cache_bytes, model.run))
         else:
             results = iter(model.run(present))
         for image in batch:

@@ -1,10 +1,12 @@
 """Remembers features, within a bound in bytes."""
 
 import hashlib
-import itertools
-import threading
-from collections import OrderedDict
-from collections.abc import Callable, Sequence
+import sqlite3
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from functools import cached_property
+
+import numpy as np
 
 from sparkdeep.runtime.decode import Decoded, RowImage
 from sparkdeep.runtime.image_model import RawOutputs
@@ -12,44 +14,80 @@ from sparkdeep.runtime.scores import Vector
 
 Results = list[RawOutputs | str]
 
+_OVERHEAD = 600  # An entry's key and bookkeeping, and one refused key's.
+_SCHEMA = """
+    PRAGMA journal_mode = WAL;
+    PRAGMA synchronous = OFF;
+    BEGIN IMMEDIATE;
+    CREATE TABLE IF NOT EXISTS kept (key BLOB PRIMARY KEY, features BLOB);
+    CREATE TABLE IF NOT EXISTS uses (time INTEGER PRIMARY KEY, key BLOB UNIQUE);
+    CREATE TABLE IF NOT EXISTS refusals (time INTEGER PRIMARY KEY, key BLOB UNIQUE);
+    CREATE TABLE IF NOT EXISTS totals AS SELECT 0 AS bytes, 0 AS clock;
+    COMMIT;
+"""
+
 
 class FeatureCache:
-    """Once it is full, a newcomer gets in only if it was asked for more recently than the entry
-    that it would push out. So repeated scans of a larger table keep their hits, unlike in LRU."""
+    """An SQLite file, because Spark gives a task to any of an executor's Python workers.
 
-    def __init__(self) -> None:
-        self.used = 0
-        self._kept: OrderedDict[bytes, tuple[Vector, int]] = OrderedDict()  # with its last use
-        self._refused: OrderedDict[bytes, int] = OrderedDict()  # when each was last offered
-        self._clock = itertools.count()
-        self._lock = threading.Lock()
+    Once it is full, a newcomer gets in only if it was asked for more recently than the entry that
+    it would push out. So repeated scans of a larger table keep their hits, unlike in LRU.
+    """
+
+    def __init__(self, path: str) -> None:
+        self._path = path
+
+    @cached_property
+    def _db(self) -> sqlite3.Connection:
+        db = sqlite3.connect(self._path, isolation_level=None)
+        db.executescript(_SCHEMA)
+        return db
+
+    @property
+    def used(self) -> int:
+        return int(self._db.execute("SELECT bytes FROM totals").fetchone()[0])
 
     def get(self, key: bytes) -> Vector | None:
-        with self._lock:
-            if key not in self._kept:
-                return None
-            features, _ = self._kept.pop(key)
-            self._kept[key] = features, next(self._clock)
-            return features
+        with suppress(sqlite3.Error), self._transaction() as now:  # On a full disk, say: a miss.
+            found = self._db.execute("SELECT features FROM kept WHERE key = ?", [key]).fetchone()
+            if found:
+                self._db.execute("REPLACE INTO uses VALUES (?, ?)", [now, key])
+                return np.frombuffer(found[0], np.float32)
+        return None
 
     def offer(self, key: bytes, features: Vector, capacity: int) -> None:
-        with self._lock:
-            if key in self._kept:
+        size = features.nbytes + _OVERHEAD
+        with suppress(sqlite3.Error), self._transaction() as now:
+            run = self._db.execute
+            if run("SELECT 1 FROM uses WHERE key = ?", [key]).fetchone():
                 return
-            last_offer = self._refused.pop(key, -1)
-            while self._kept and self.used + _size(features) > capacity:
-                victim, last_use = next(iter(self._kept.values()))
-                if self.used <= capacity and last_use >= last_offer:
+            (last_offer,) = run("SELECT max(time) FROM refusals WHERE key = ?", [key]).fetchone()
+            while self.used and self.used + size > capacity:
+                last_use, victim = run("SELECT * FROM uses ORDER BY time LIMIT 1").fetchone()
+                if self.used <= capacity and last_use > (last_offer or 0):
                     break
-                self._kept.popitem(last=False)
-                self.used -= _size(victim)
-            if self.used + _size(features) <= capacity:
-                self._kept[key] = features.copy(), next(self._clock)  # It is a view of its batch.
-                self.used += _size(features)
+                (freed,) = run(
+                    "SELECT length(features) FROM kept WHERE key = ?", [victim]
+                ).fetchone()
+                run("DELETE FROM kept WHERE key = ?", [victim])
+                run("DELETE FROM uses WHERE key = ?", [victim])
+                run("UPDATE totals SET bytes = bytes - ?", [freed + _OVERHEAD])
+            if self.used + size <= capacity:
+                run("INSERT INTO kept VALUES (?, ?)", [key, features.tobytes()])
+                run("INSERT INTO uses VALUES (?, ?)", [now, key])
+                run("UPDATE totals SET bytes = bytes + ?", [size])
             else:
-                self._refused[key] = next(self._clock)
-            while len(self._refused) > len(self._kept):
-                self._refused.popitem(last=False)
+                run("REPLACE INTO refusals VALUES (?, ?)", [now, key])
+                # A refusal takes a `get` and an `offer`, so about a cacheful are remembered.
+                run("DELETE FROM refusals WHERE time < ?", [now - 2 * (capacity // size)])
+
+    @contextmanager
+    def _transaction(self) -> Iterator[int]:
+        """Gives the time, which counts transactions."""
+        with self._db:
+            self._db.execute("BEGIN IMMEDIATE")
+            self._db.execute("UPDATE totals SET clock = clock + 1")
+            yield self._db.execute("SELECT clock FROM totals").fetchone()[0]
 
     def through(
         self,
@@ -71,11 +109,6 @@ class FeatureCache:
                 self.offer(key, result.features, capacity)
             results.append(result)
         return results
-
-
-def _size(features: Vector) -> int:
-    """With its key and bookkeeping, and one refused key's."""
-    return features.nbytes + 600
 
 
 def _key(scope: str, image: RowImage) -> bytes:
