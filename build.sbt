@@ -10,6 +10,7 @@ ThisBuild / scalaVersion := scala213
 val imageio = "com.twelvemonkeys.imageio"
 val libraries = Seq(
   "ai.djl.onnxruntime" % "onnxruntime-engine" % "0.36.0",
+  "ai.djl.huggingface" % "tokenizers" % "0.36.0",
   // Later releases upload telemetry.
   "com.microsoft.onnxruntime" % "onnxruntime" % "1.28.0",
   "com.drewnoakes" % "metadata-extractor" % "2.22.0",
@@ -29,7 +30,12 @@ val sparkSettings = Seq(
 lazy val core = (project in file("jvm")).settings(
   name := "sparkdeep",
   sparkSettings,
-  libraryDependencies ++= libraries ++ Seq("org.scalatest" %% "scalatest" % "3.2.19" % Test),
+  libraryDependencies ++= libraries ++ Seq(
+    "org.scalatest" %% "scalatest" % "3.2.19",
+    "ai.djl.pytorch" % "pytorch-engine" % "0.36.0",
+    "ai.djl.pytorch" % "pytorch-jni" % "2.7.1-0.36.0",
+    ("ai.djl.pytorch" % "pytorch-native-cpu" % "2.7.1").classifier("linux-x86_64")
+  ).map(_ % Test),
   Compile / resourceGenerators += Def.task {
     val out = (Compile / resourceManaged).value / "sparkdeep"
     IO.copyDirectory(packageFolder / "models" / "data", out / "catalog")
@@ -57,7 +63,9 @@ lazy val bundle = (project in file("jvm/bundle")).settings(
     case path if path.contains(".dSYM/") => MergeStrategy.discard
     // The image plug-ins are made by name, so that the user's own ImageIO calls stay as they are.
     case path if path.startsWith("META-INF/services/javax.imageio") => MergeStrategy.discard
-    case path if path.endsWith("module-info.class")                 => MergeStrategy.discard
+    // The tokenizers jar would make its Rust engine DJL's default.
+    case "META-INF/services/ai.djl.engine.EngineProvider" => MergeStrategy.discard
+    case path if path.endsWith("module-info.class")       => MergeStrategy.discard
     case path => MergeStrategy.defaultMergeStrategy(path)
   }
 )

@@ -30,3 +30,17 @@ def reference(entry, paths):
         net = AutoModel.from_pretrained(**source)
         outputs = (net(**process(photo, return_tensors="pt")).pooler_output for photo in photos)
         return None, torch.cat(list(outputs)).numpy()
+
+
+def text_reference(entry, texts):
+    """Each text's vector from sentence-transformers, or its probabilities from transformers."""
+    if entry.task == "embedding":
+        from sentence_transformers import SentenceTransformer
+
+        return SentenceTransformer(entry.repository, revision=entry.revision).encode(texts)
+
+    from transformers import pipeline
+
+    classify = pipeline("text-classification", entry.repository, revision=entry.revision)
+    results = classify(texts, top_k=None, truncation=True)
+    return [[c["score"] for c in sorted(classes, key=lambda c: c["label"])] for classes in results]

@@ -5,13 +5,16 @@ import pytest
 
 import sparkdeep
 from images import apply, sample_photos
+from tensors import column
 
 pytestmark = pytest.mark.slow
 
 PHOTOS = sample_photos("chelsea.png", "coffee.png", "rocket.jpg")
 
 
-@pytest.mark.parametrize("entry", sparkdeep.list_models(), ids=lambda entry: entry.name)
+@pytest.mark.parametrize(
+    "entry", sparkdeep.list_models(input="image"), ids=lambda entry: entry.name
+)
 def test_both_backends_give_the_publishers_answers(spark, entry):
     from references import reference
 
@@ -31,6 +34,20 @@ def test_both_backends_give_the_publishers_answers(spark, entry):
     if scores is not None:
         jvm, python = ([row.scores for row in rows] for rows in found.values())
         np.testing.assert_allclose(jvm, python, atol=1e-4)
+
+
+@pytest.mark.parametrize("entry", sparkdeep.list_models(input="text"), ids=lambda entry: entry.name)
+def test_both_backends_give_the_publishers_answers_on_text(spark, entry):
+    from references import text_reference
+
+    texts = ["", "What a GREAT film! 🙂", "東京は退屈だ", "Dull, slow and long. " * 150]
+    expected = text_reference(entry, texts)
+    for backend in ("jvm", "python"):
+        output = "features" if entry.task == "embedding" else "scores"
+        predict = sparkdeep.Predictor(entry, output, backend=backend)
+        np.testing.assert_allclose(column(spark, predict, texts, "string"), expected, atol=1e-5)
+        assert len(sparkdeep.Embedder(entry, backend=backend).predict(["a"])[0]) == entry.features
+        assert predict.backend == backend
 
 
 def test_a_model_of_features_alone():

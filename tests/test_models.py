@@ -23,7 +23,9 @@ WEIGHTS = b"weights" * 1000
 def test_list_models():
     (entry,) = sparkdeep.list_models(dataset="ImageNet", layers=50)
     assert entry.name == "ResNet50"
-    assert [entry.name for entry in sparkdeep.list_models(task="embedding")] == ["DINOv2"]
+    assert [entry.name for entry in sparkdeep.list_models(input="image", task="embedding")] == [
+        "DINOv2"
+    ]
     assert sparkdeep.list_models(layers=51) == []
     with pytest.raises(TypeError, match="no filter 'depth'"):
         sparkdeep.list_models(depth=50)
@@ -59,7 +61,7 @@ def test_no_path_leads_outside_a_folder(backend, tmp_path):
     (folder / "weights.bin").rename(tmp_path / "weig.bin")
     graph = (folder / "model.onnx").read_bytes()
     (folder / "model.onnx").write_bytes(graph.replace(b"weights.bin", b"../weig.bin"))
-    with pytest.raises(sparkdeep.ModelError, match="could not be loaded"):
+    with pytest.raises(sparkdeep.ModelError, match="which is not beside it"):
         sparkdeep.Classifier(folder, backend=backend).predict([plain("red")])
     (folder / "weights.bin").symlink_to(tmp_path / "weig.bin")
     with pytest.raises(sparkdeep.ModelError, match=r"'weights\.bin' in .* is not a file inside"):

@@ -206,10 +206,10 @@ def test_a_graph_unlike_its_description(backend, tmp_path, options, message):
         )
 
 
-def test_a_corrupt_graph_fails_the_job(spark, backend, tmp_path):
+def test_a_corrupt_graph_fails_before_any_job(tmp_path):
     (models.colour_model(tmp_path) / "model.onnx").write_bytes(b"version https://git-lfs")
-    with pytest.raises(Exception, match="could not be loaded"):
-        apply(spark, sparkdeep.Classifier(tmp_path, backend=backend), [RED])
+    with pytest.raises(sparkdeep.ModelError, match="could not be loaded"):
+        sparkdeep.Classifier(tmp_path)
 
 
 @pytest.mark.parametrize("column", ["'a.jpg'", "1", "array(1)", "named_struct('data', x'00')"])

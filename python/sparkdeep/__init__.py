@@ -4,7 +4,14 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 from sparkdeep.backends.models import fetch
-from sparkdeep.errors import BackendError, DownloadError, ModelError, NoImagesError, SparkdeepError
+from sparkdeep.errors import (
+    BackendError,
+    DownloadError,
+    InputError,
+    ModelError,
+    NoImagesError,
+    SparkdeepError,
+)
 from sparkdeep.gallery import show
 from sparkdeep.image.functions import decode_image, image_error, read_file, read_images
 from sparkdeep.image.schema import ImageSchema
@@ -13,34 +20,50 @@ from sparkdeep.predictors import Classifier, Embedder, Predictor
 from sparkdeep.version import __version__
 
 if TYPE_CHECKING:
-    from sparkdeep.stages import DeepImageFeaturizer, DeepImagePredictor
+    from sparkdeep.authoring.convert import convert
+    from sparkdeep.quantizing import quantize
+    from sparkdeep.stages import (
+        DeepImageFeaturizer,
+        DeepImagePredictor,
+        DeepTextFeaturizer,
+        KerasImageEstimator,
+        TensorTransformer,
+    )
 
 __all__ = [
     "BackendError",
     "Classifier",
     "DeepImageFeaturizer",
     "DeepImagePredictor",
+    "DeepTextFeaturizer",
     "DownloadError",
     "Embedder",
     "ImageSchema",
+    "InputError",
+    "KerasImageEstimator",
     "ModelError",
     "NoImagesError",
     "Predictor",
     "SparkdeepError",
+    "TensorTransformer",
     "__version__",
+    "convert",
     "decode_image",
     "fetch",
     "image_error",
     "list_models",
+    "quantize",
     "read_file",
     "read_images",
     "show",
 ]
 
+_LATER = {"convert": "authoring.convert", "quantize": "quantizing"}
+
 
 def __getattr__(name: str) -> Any:
-    """The stages load on first use: `pyspark.ml` would add a second to every worker's start."""
+    """Some parts load on first use: `pyspark.ml` would add a second to every worker's start."""
     if name != "stages" and name not in __all__:
         raise AttributeError(f"module 'sparkdeep' has no attribute '{name}'")
-    stages = importlib.import_module("sparkdeep.stages")
-    return stages if name == "stages" else getattr(stages, name)
+    module = importlib.import_module(f"sparkdeep.{_LATER.get(name, 'stages')}")
+    return module if name == "stages" else getattr(module, name)

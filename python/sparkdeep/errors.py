@@ -19,3 +19,7 @@ class BackendError(SparkdeepError, RuntimeError):
 
 class NoImagesError(SparkdeepError, FileNotFoundError):
     """A path does not exist, or holds no images."""
+
+
+class InputError(SparkdeepError, ValueError):
+    """A value does not fit the model's input."""

@@ -1,1 +1,1 @@
-"""Making model folders. Needs the `authoring` extra."""
+"""Making model folders. Only the `from_` modules and the catalog's generator need an extra."""

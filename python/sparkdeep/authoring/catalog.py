@@ -8,50 +8,27 @@ publisher's own `model.safetensors`.
 
 import json
 import sys
-from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 import onnx
 import torch
 from huggingface_hub import hf_hub_download
+from onnx import helper
+from onnxscript import optimizer
 
-from sparkdeep.authoring import graphs
+from sparkdeep.authoring import from_text, from_torch, graphs
 from sparkdeep.models.catalog import DATA, WEIGHTS, CatalogEntry, list_models
-from sparkdeep.models.description import DESCRIPTION, FORMAT_VERSION, GRAPH
-
-Forward = Callable[[Any, torch.Tensor], tuple[torch.Tensor, ...]]
-
-
-class _Network(torch.nn.Module):  # type: ignore[misc]
-    def __init__(self, net: torch.nn.Module, outputs: Forward) -> None:
-        super().__init__()
-        self.net, self.outputs = net, outputs
-
-    def forward(self, image: torch.Tensor) -> tuple[torch.Tensor, ...]:
-        return self.outputs(self.net, image)
+from sparkdeep.models.description import DESCRIPTION, GRAPH, format_description
+from sparkdeep.runtime.text_model import IDS
 
 
-def _from_timm(entry: CatalogEntry) -> tuple[_Network, dict[str, Any]]:
-    import timm
-    from timm.data import ImageNetInfo, resolve_model_data_config
-
-    def outputs(net: Any, image: torch.Tensor) -> tuple[torch.Tensor, ...]:
-        features = net.forward_head(net.forward_features(image), pre_logits=True)
-        return net.get_classifier()(features), features
-
-    net = timm.create_model(f"hf-hub:{entry.repository}@{entry.revision}", pretrained=True)
-    classes = ImageNetInfo()
-    return _Network(net, outputs), {
-        "preprocessing": resolve_model_data_config(net),
-        "scores": "scores",
-        "features": "features",
-        "activation": "softmax",
-        "labels": [f"{n} {classes.label_name_to_description(n)}" for n in classes.label_names()],
-    }
+class _Pooled(from_torch.Network):
+    def named(self, *inputs: Any) -> dict[str, Any]:
+        return {"features": self.net(*inputs).pooler_output}
 
 
-def _from_dinov2(entry: CatalogEntry) -> tuple[_Network, dict[str, Any]]:
+def _from_dinov2(entry: CatalogEntry) -> tuple[from_torch.Network, dict[str, Any]]:
     from transformers import AutoModel
 
     net = AutoModel.from_pretrained(
@@ -59,7 +36,7 @@ def _from_dinov2(entry: CatalogEntry) -> tuple[_Network, dict[str, Any]]:
     )
     config = json.loads(_download(entry, "preprocessor_config.json").read_text())
     side = config["crop_size"]["height"]
-    return _Network(net, lambda net, image: (net(image).pooler_output,)), {
+    return _Pooled(net), {
         "preprocessing": {
             "input_size": [3, side, side],
             "interpolation": {2: "bilinear", 3: "bicubic"}[config["resample"]],
@@ -77,16 +54,39 @@ def _download(entry: CatalogEntry, file: str) -> Path:
     return Path(hf_hub_download(entry.repository, file, revision=entry.revision))
 
 
+def _simplify(model: onnx.ModelProto) -> onnx.ModelProto:
+    """Fold the exporter's constants, but no external weight, which would then be in the graph."""
+    graph = model.graph
+    weights = [t for t in graph.initializer if t.data_location == onnx.TensorProto.EXTERNAL]
+    for tensor in weights:
+        graph.initializer.remove(tensor)
+    inputs = len(graph.input)
+    graph.input.extend(helper.make_tensor_value_info(t.name, t.data_type, t.dims) for t in weights)
+    result: onnx.ModelProto = optimizer.optimize(model)
+    del result.graph.input[inputs:]
+    result.graph.initializer.extend(weights)
+    return result
+
+
 def generate(entry: CatalogEntry, out: Path) -> None:
-    load = _from_timm if entry.repository.startswith("timm/") else _from_dinov2
-    network, fields = load(entry)
+    out.mkdir(exist_ok=True)
+    name = f"{entry.repository}@{entry.revision}"
+    network: from_torch.Network
+    if entry.input == "text":
+        network = from_text.text_network(name)
+        network.save_tokenizer(out)
+        fields, example, free = network.fields, torch.tensor(from_text.EXAMPLE), {1: "tokens"}
+    else:
+        timm = name.startswith("timm/")
+        network, fields = from_torch.timm_network(name) if timm else _from_dinov2(entry)
+        example, free = torch.zeros(2, *fields["preprocessing"]["input_size"]), {}
     program = torch.onnx.export(
         network.eval(),
-        (torch.zeros(2, *fields["preprocessing"]["input_size"]),),
-        input_names=["image"],
-        output_names=[name for name in ("scores", "features") if name in fields],
-        dynamic_shapes=({0: "batch"},),
-        opset_version=18,
+        (example,),
+        input_names=[IDS if entry.input == "text" else "image"],
+        output_names=[name for name in ("scores", "features") if fields.get(name)],
+        dynamic_shapes=(({0: "batch", **free},),),
+        opset_version=from_torch.OPSET,
         dynamo=True,
         optimize=False,  # The optimizer would fold weights into ones that the hub does not have.
         verbose=False,
@@ -95,15 +95,12 @@ def generate(entry: CatalogEntry, out: Path) -> None:
     model = program.model_proto
     graphs.point_into(model.graph, _download(entry, WEIGHTS), WEIGHTS)
     graphs.drop_computed_biases(model.graph)
-    model = graphs.simplify(model)
+    model = _simplify(model)
     graphs.pool_instead_of_mean(model.graph)
     graphs.prune(model.graph)
-
-    out.mkdir(exist_ok=True)
     onnx.save(model, out / GRAPH)
-    fields = {"format_version": FORMAT_VERSION, "input": "image", "license": entry.license} | fields
-    lines = (f"  {json.dumps(key)}: {json.dumps(value)}" for key, value in fields.items())
-    (out / DESCRIPTION).write_text("{\n" + ",\n".join(lines) + "\n}\n")
+    own = {"input": entry.input, "license": entry.license}
+    (out / DESCRIPTION).write_text(format_description(own | fields | own))
 
 
 if __name__ == "__main__":

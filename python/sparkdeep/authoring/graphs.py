@@ -6,8 +6,49 @@ import struct
 from pathlib import Path
 
 import onnx
-from onnx import helper, numpy_helper
-from onnxscript import optimizer
+from onnx import numpy_helper
+
+from sparkdeep.models.graph_file import parts
+
+
+def reads(node: onnx.NodeProto) -> set[str]:
+    """The tensors that a node reads, in its inner graphs too."""
+    inner = {output.name for graph in parts(node, "GraphProto") for output in graph.output}
+    return inner | {name for each in parts(node, "NodeProto") for name in each.input}
+
+
+def tensor_names(graph: onnx.GraphProto) -> set[str]:
+    return {info.name for info in graph.input} | {n for node in graph.node for n in node.output}
+
+
+def info(graph: onnx.GraphProto, tensor: str) -> onnx.ValueInfoProto:
+    """A tensor's type and shape. Where the graph does not tell, ONNX Runtime works them out."""
+    result = onnx.ValueInfoProto(name=tensor)
+    for each in (*graph.value_info, *graph.input, *graph.output):
+        if each.name == tensor:
+            result.CopyFrom(each)
+    return result
+
+
+def rename(graph: onnx.GraphProto, names: dict[str, str]) -> None:
+    """A tensor that has one of the new names already gives it up."""
+    stored = {tensor.name for tensor in graph.initializer}
+    taken = (tensor_names(graph) | stored) & set(names.values()) - set(names)
+    names = names | {name: f"{name}.inner" for name in taken}
+    for inner in parts(graph, "GraphProto"):
+        for part in (*inner.input, *inner.output, *inner.value_info, *inner.initializer):
+            part.name = names.get(part.name, part.name)
+        for node in inner.node:
+            node.input[:] = [names.get(name, name) for name in node.input]
+            node.output[:] = [names.get(name, name) for name in node.output]
+
+
+def refer(tensor: onnx.TensorProto, location: str, offset: int, length: int) -> None:
+    """Make a tensor's data that of a file."""
+    tensor.ClearField("raw_data")
+    tensor.data_location = onnx.TensorProto.EXTERNAL
+    for key, value in (("location", location), ("offset", offset), ("length", length)):
+        tensor.external_data.add(key=key, value=str(value))
 
 
 def drop_computed_biases(graph: onnx.GraphProto) -> None:
@@ -21,32 +62,23 @@ def drop_computed_biases(graph: onnx.GraphProto) -> None:
             del node.input[2]
 
 
-def simplify(model: onnx.ModelProto) -> onnx.ModelProto:
-    """Fold the exporter's constants, but no external weight, which would then be in the graph."""
-    graph = model.graph
-    weights = [t for t in graph.initializer if t.data_location == onnx.TensorProto.EXTERNAL]
-    for tensor in weights:
-        graph.initializer.remove(tensor)
-    inputs = len(graph.input)
-    graph.input.extend(helper.make_tensor_value_info(t.name, t.data_type, t.dims) for t in weights)
-    result: onnx.ModelProto = optimizer.optimize(model)
-    del result.graph.input[inputs:]
-    result.graph.initializer.extend(weights)
-    return result
-
-
 def pool_instead_of_mean(graph: onnx.GraphProto) -> None:
     """Write a mean over height and width as GlobalAveragePool.
 
     ONNX Runtime pools in its blocked memory layout, but copies out of it and back for a mean.
     """
-    ranks = {info.name: len(info.type.tensor_type.shape.dim) for info in graph.value_info}
-    stored = {tensor.name: tensor for tensor in graph.initializer}
+    types = {each.name: each.type.tensor_type for each in graph.value_info}
+    maps = {
+        n
+        for n, t in types.items()
+        if len(t.shape.dim) == 4 and t.elem_type == onnx.TensorProto.FLOAT
+    }
+    stored = {tensor.name: tensor for tensor in graph.initializer if not tensor.external_data}
     for node in graph.node:
         keeps = all(a.i == 1 for a in node.attribute if a.name == "keepdims")
-        if node.op_type == "ReduceMean" and keeps and ranks.get(node.input[0]) == 4:
-            axes = numpy_helper.to_array(stored[node.input[1]])
-            if sorted(axes % 4) == [2, 3]:
+        if node.op_type == "ReduceMean" and keeps and node.input[0] in maps:
+            axes = stored.get(node.input[-1])
+            if axes is not None and sorted(numpy_helper.to_array(axes) % 4) == [2, 3]:
                 node.op_type = "GlobalAveragePool"
                 del node.input[1:], node.attribute[:]
 
@@ -59,10 +91,12 @@ def prune(graph: onnx.GraphProto) -> None:
         if needed.isdisjoint(node.output):
             del graph.node[index]
         else:
-            needed.update(node.input)
-    for index in reversed(range(len(graph.initializer))):
-        if graph.initializer[index].name not in needed:
-            del graph.initializer[index]
+            needed |= reads(node)
+    unused = {tensor.name for tensor in graph.initializer} - needed
+    for items in (graph.initializer, graph.input):
+        for index in reversed(range(len(items))):
+            if items[index].name in unused:
+                del items[index]
     del graph.value_info[:]
     for part in (graph, *graph.node, *graph.input, *graph.output, *graph.initializer):
         part.ClearField("metadata_props")
@@ -80,7 +114,4 @@ def point_into(graph: onnx.GraphProto, safetensors: Path, location: str) -> None
         raw = numpy_helper.to_array(tensor).tobytes()
         offset = offsets.get(hashlib.sha256(raw).digest())
         if offset is not None and tensor.data_type == onnx.TensorProto.FLOAT:
-            tensor.ClearField("raw_data")
-            tensor.data_location = onnx.TensorProto.EXTERNAL
-            for key, value in (("location", location), ("offset", offset), ("length", len(raw))):
-                tensor.external_data.add(key=key, value=str(value))
+            refer(tensor, location, offset, len(raw))

@@ -33,6 +33,9 @@ class HadoopPath:
     def exists(self) -> bool:
         return bool(self._files.exists(self._path))
 
+    def is_file(self) -> bool:
+        return bool(self._files.getFileStatus(self._path).isFile())
+
     def filled_files(self) -> list[str]:
         """The names in this folder of the files that are not empty."""
         found = self._files.listStatus(self._path) if self.exists() else ()

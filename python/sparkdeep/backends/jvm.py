@@ -2,6 +2,7 @@
 
 import pickle
 import threading
+from array import array
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from itertools import islice
@@ -13,15 +14,18 @@ from pyspark.errors.exceptions.captured import CapturedException
 from pyspark.sql import Column, DataFrame, Row, SparkSession
 from pyspark.sql import types as T
 
-from sparkdeep.backends.functions import DecodeImage, ImageFunction, Score
+from sparkdeep.backends.functions import DecodeImage, ImageError, Infer, RowFunction
 from sparkdeep.backends.jars import jars
 from sparkdeep.backends.session import is_local
-from sparkdeep.errors import BackendError, ModelError, NoImagesError
+from sparkdeep.errors import BackendError, InputError, ModelError, NoImagesError
 from sparkdeep.version import __version__
 
-_PREDICT_ROWS = 32
+_FIRST_PREDICT_ROWS = 16
+_PREDICT_BYTES = 4 << 20
+_MAX_INT = 2**31 - 1
 _TWINS = {
     "sparkdeep.BackendException": BackendError,
+    "sparkdeep.InputException": InputError,
     "sparkdeep.ModelException": ModelError,
     "sparkdeep.NoImagesException": NoImagesError,
 }
@@ -51,25 +55,27 @@ class JvmBackend:
         with _own_errors():
             self._bridge.startEngine()
 
+    def natives(self) -> str:
+        """The native libraries, once all have loaded."""
+        with _own_errors():
+            return str(self._bridge.natives())
+
     def model_rows(self) -> int:
-        """How many images the driver's JVM has put through a model."""
+        """How many rows the driver's JVM has put through a model."""
         return int(self._bridge.modelRows())
 
-    def call(self, function: ImageFunction, image: Column) -> Column:
-        return Column(self._bridge.call(self._twin(function), image._jc))
+    def call(self, function: RowFunction, *columns: Column) -> Column:
+        return Column(self._bridge.call(self._twin(function), [column._jc for column in columns]))
 
-    def register(self, function: ImageFunction, name: str, spark: SparkSession) -> None:
+    def register(self, function: RowFunction, name: str, spark: SparkSession) -> None:
         self._bridge.register(self._twin(function), name)
 
-    def predict(self, function: ImageFunction, items: Iterable[Any]) -> Iterator[Any]:
-        from sparkdeep.backends.worker import as_image
-
-        twin, images = self._twin(function), map(as_image, items)
-        while chunk := list(islice(images, _PREDICT_ROWS)):
-            plain = [tuple(image) if isinstance(image, tuple) else image for image in chunk]
+    def predict(self, function: RowFunction, items: Iterable[Any]) -> Iterator[Any]:
+        twin, data_type = self._twin(function), function.data_type
+        for chunk in _pickled(function, items):
             with _own_errors():
-                results = self._bridge.predict(twin, bytearray(pickle.dumps(plain, protocol=3)))
-            yield from (_as_collected(value, function.data_type) for value in pickle.loads(results))
+                results = self._bridge.predict(twin, chunk)
+            yield from (_as_collected(value, data_type) for value in pickle.loads(results))
 
     def read_file(self, path: Column) -> Column:
         return Column(self._bridge.readFile(path._jc))
@@ -87,17 +93,43 @@ class JvmBackend:
             frame = self._bridge.readImages(paths, recursive, float(sample), seed, stream, options)
         return DataFrame(frame, self._spark)
 
-    def _twin(self, function: ImageFunction) -> Any:
-        if isinstance(function, Score):
-            model = function.model.source
-            return self._bridge.score(
-                *(model.name, model.id, str(model.folder), list(function.outputs)),
-                *(function.as_struct, min(function.top_k, 2**31 - 1), function.normalize),
-                *(function.batch_size or 0, function.device, function.cache_bytes),
-            )
+    def _twin(self, function: RowFunction) -> Any:
         if isinstance(function, DecodeImage):
             return self._bridge.decodeImage()
-        return self._bridge.imageError()
+        if isinstance(function, ImageError):
+            return self._bridge.imageError()
+        source = function.model.source
+        model = self._bridge.model(source.name, source.id, str(source.folder))
+        shared = (function.as_struct, min(function.batch_size or 0, _MAX_INT), function.device)
+        with _own_errors():
+            if isinstance(function, Infer):
+                return self._bridge.infer(model, [spec.name for spec in function.outputs], *shared)
+            own = (min(function.top_k, _MAX_INT), function.normalize, function.cache_bytes)
+            return self._bridge.score(model, list(function.outputs), *shared, *own)
+
+
+def _pickled(function: RowFunction, items: Iterable[Any]) -> Iterator[bytearray]:
+    """Lists of items, of a few megabytes each. A tuple starts with what it stands for."""
+    from sparkdeep.backends.items import SparseRow, as_image, as_tensors, as_text
+
+    def tensor(value: Any) -> Any:
+        if isinstance(value, SparseRow):
+            return "vector", value.size, array("i", value.indices), array("d", value.values)
+        return value
+
+    def plain(item: Any) -> Any:
+        if isinstance(function, Infer):
+            return "row", *map(tensor, as_tensors(function, item))
+        if function.takes == "text":
+            return None if item is None else ("text", as_text(item))
+        image = as_image(item)
+        return ("image", *image) if isinstance(image, tuple) else image
+
+    values, rows = map(plain, items), _FIRST_PREDICT_ROWS
+    while chunk := list(islice(values, rows)):
+        pickled = pickle.dumps(chunk, protocol=3)
+        rows = max(min(_PREDICT_BYTES * len(chunk) // len(pickled), 4 * rows), _FIRST_PREDICT_ROWS)
+        yield bytearray(pickled)
 
 
 def _attach(spark: SparkSession) -> Any:

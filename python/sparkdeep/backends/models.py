@@ -1,33 +1,54 @@
-"""Finds the model that a string names: in the catalog, on local disk, or through Hadoop."""
+"""Finds the model that a string names: in the catalog, on the hub, on disk, or through Hadoop."""
 
 import os
 import re
+from functools import partial
 from pathlib import Path
 
 from sparkdeep.backends.hadoop import HadoopPath
 from sparkdeep.errors import ModelError
 from sparkdeep.models import disk, store
 from sparkdeep.models.catalog import CatalogEntry, list_models
+from sparkdeep.models.gather import gather
+from sparkdeep.models.hub_models import HubModel
 
 Model = str | os.PathLike[str] | CatalogEntry
 
 
 def resolve(model: Model | store.StoredModel) -> store.StoredModel:
+    """The model, checked and ready for either backend."""
     if isinstance(model, store.StoredModel):
         return model
     if isinstance(model, CatalogEntry):
         return store.catalog_model(model)
     if isinstance(model, str) and (entries := list_models(name=model)):
         return store.catalog_model(entries[0])
-    name = os.fspath(model)
+
+    from sparkdeep.authoring.prepare import prepare  # Importing onnx takes a while.
+
+    return prepare(own_model(os.fspath(model)))
+
+
+def own_model(name: str) -> store.StoredModel:
+    """A model that is not the catalog's, as it is stored."""
+    if name.startswith("hf://"):
+        return HubModel(name).resolve()
     if not re.match(r"[A-Za-z][\w+.-]+:/", name):
-        return store.folder_model(name, Path(name).expanduser())
+        return store.local_model(name, Path(name).expanduser())
     source = HadoopPath(name)
     if not source.exists():
-        raise ModelError(f"There is no model folder at {name}.")
+        raise ModelError(f"There is no model at {name}.")
+
+    def beside(file: str, target: Path) -> bool:
+        if exists := (source.parent / file).exists():
+            (source.parent / file).download(target)
+        return exists
+
+    if source.is_file():
+        return store.keep(name, partial(gather, name, source.name, False, beside))
     with disk.temporary(disk.scratch()) as copy:
         source.download(copy)
-        return store.folder_model(name, copy)
+        return store.local_model(name, copy)
 
 
 def fetch(model: Model, out: str | os.PathLike[str] | None = None) -> Path:

@@ -1,37 +1,40 @@
-"""The pure-Python backend: image functions as Arrow UDFs."""
+"""The pure-Python backend: functions as Python UDFs."""
 
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 from pyspark.sql import Column, Row, SparkSession
 from pyspark.sql import functions as F
 from pyspark.sql import types as T
 
-from sparkdeep.backends.functions import ImageFunction
-from sparkdeep.backends.session import SPARK_VERSION, active_session, prepare_workers
+from sparkdeep.backends import column_types
+from sparkdeep.backends.functions import ContentFunction, Infer, RowFunction
+from sparkdeep.backends.session import (
+    SPARK_VERSION,
+    active_session,
+    limit_arrow_batches,
+    prepare_workers,
+)
 
-# `worker` is imported where it runs, so that the JVM backend never loads Pillow.
+# The workers are imported where they run, so that the JVM backend never loads Pillow.
 
 
 class PythonBackend:
     name = "python"
 
-    def call(self, function: ImageFunction, image: Column) -> Column:
-        prepare_workers(active_session())
-        return _named(function.name, image, _udf(function)(_checked(image, *_IMAGE)))
+    def call(self, function: RowFunction, *columns: Column) -> Column:
+        udf = _udf(function, active_session())
+        return _named(function.name, columns, udf(*map(_checked, columns, function.accepts)))
 
-    def register(self, function: ImageFunction, name: str, spark: SparkSession) -> None:
-        prepare_workers(spark)
-        spark.udf.register(name, _udf(function))
+    def register(self, function: RowFunction, name: str, spark: SparkSession) -> None:
+        spark.udf.register(name, _udf(function, spark))
 
-    def predict(self, function: ImageFunction, items: Iterable[Any]) -> Iterator[Any]:
-        from sparkdeep.backends import worker
-
-        return map(_as_collected, worker.run(function, items))
+    def predict(self, function: RowFunction, items: Iterable[Any]) -> Iterator[Any]:
+        return map(_as_collected, _results(function, items))
 
     def map_partition(
-        self, function: ImageFunction, rows: Iterable[tuple[Any, Any]]
+        self, function: RowFunction, rows: Iterable[tuple[Any, Any]]
     ) -> Iterator[tuple[Any, Any]]:
         keys: deque[Any] = deque()
 
@@ -45,33 +48,26 @@ class PythonBackend:
     def read_file(self, path: Column) -> Column:
         from sparkdeep.backends.files import read_file
 
-        prepare_workers(active_session())
+        prepare_workers()
         # Not over Arrow, where a batch of 10,000 short paths would come back as 10,000 photos.
         udf = F.udf(read_file, T.BinaryType(), useArrow=False)
-        return _named("read_file", path, udf(_checked(path, *_PATH)))
+        return _named("read_file", [path], udf(_checked(path, column_types.PATH)))
 
 
-_IMAGE = (
-    lambda name: name.isin("binary", "void") | name.like("struct<%nChannels:int%data:binary%>"),
-    "An image is a binary column or Spark's image struct (read_file turns paths into bytes)",
-)
-_PATH = (lambda name: name.isin("string", "void"), "A path is a string column")
-
-
-def _checked(column: Column, accepts: Callable[[Column], Column], expected: str) -> Column:
+def _checked(column: Column, accepts: column_types.Accepts) -> Column:
     """`column`, or an error from Spark's analyzer. A Python UDF cannot state its argument's type,
     so this looks the column up in a struct whose field is named by that type."""
     actual = F.typeof(column)
-    name = F.when(accepts(actual), "input").otherwise(
-        F.concat(F.lit(f"{expected}, but this is "), actual)
+    name = F.when(actual.rlike(f"^(?:{accepts.pattern})$"), "input").otherwise(
+        F.concat(F.lit(f"{accepts.expected}, but this is "), actual)
     )
     return F.named_struct(name, column)["input"]
 
 
-def _named(function: str, argument: Column, result: Column) -> Column:
+def _named(function: str, arguments: Iterable[Column], result: Column) -> Column:
     """Spark's own name for the result would spell out the whole type check."""
-    name = repr(argument).removeprefix("Column<'").removesuffix("'>")
-    return result.alias(f"{function}({name})")
+    names = (repr(column).removeprefix("Column<'").removesuffix("'>") for column in arguments)
+    return result.alias(f"{function}({', '.join(names)})")
 
 
 def _as_collected(value: Any) -> Any:
@@ -82,50 +78,80 @@ def _as_collected(value: Any) -> Any:
     return value.tolist() if hasattr(value, "tolist") else value
 
 
-def _udf(function: ImageFunction) -> Any:
-    import pyarrow as pa
+def _results(function: RowFunction, items: Iterable[Any]) -> Iterator[Any]:
+    if isinstance(function, Infer):
+        from sparkdeep.backends import tensor_worker
 
-    udfs: Any = F  # Its type stubs leave out the vectorised UDFs.
+        return tensor_worker.run_items(function, items)
+    from sparkdeep.backends import worker
 
-    def results(values: Iterable[Any]) -> Iterator[Any]:
-        from sparkdeep.backends import worker
+    return worker.run(function, items)
 
-        return worker.run(function, values)
 
+def _udf(function: RowFunction, spark: SparkSession | None) -> Any:
+    prepare_workers()
     if SPARK_VERSION >= (4, 1):
-        from pyspark.sql.pandas.types import to_arrow_type
-
-        arrow_type = to_arrow_type(function.data_type)
-
-        def over_arrow(batches: Iterator[pa.Array]) -> Iterator[pa.Array]:
-            for batch in batches:
-                rows = results(value.as_py() for value in batch)
-                for chunk in _chunks(rows):
-                    yield pa.array(chunk, arrow_type)
-
-        over_arrow.__name__ = function.name
-        return udfs.arrow_udf(over_arrow, function.data_type)
-
+        return _arrow_udf(function)
+    if isinstance(function, Infer) or function.takes == "text":
+        # pandas would turn a null in an array into NaN, and fail on text that is not UTF-8.
+        return _row_udf(function, over_arrow=False)
+    if spark is not None:
+        limit_arrow_batches(spark)
     if isinstance(function.data_type, T.StructType):  # A pandas UDF cannot give a null struct.
+        return _row_udf(function, over_arrow=True)
+    return _pandas_udf(function)
 
-        def by_row(value: Any) -> Any:
-            return _as_collected(next(results([value])))
 
-        by_row.__name__ = function.name
-        return F.udf(by_row, function.data_type, useArrow=True)
+def _arrow_udf(function: RowFunction) -> Any:
+    import pyarrow as pa
+    from pyspark.sql.pandas.types import to_arrow_type
 
+    arrow_type = to_arrow_type(function.data_type)
+
+    def run(batches: Iterator[tuple[pa.Array, ...]]) -> Iterator[pa.Array]:
+        from sparkdeep.backends import items, tensor_worker
+
+        for batch in batches:
+            columns = batch if isinstance(batch, tuple) else (batch,)
+            if isinstance(function, Infer):
+                yield from tensor_worker.run_columns(function, columns)
+                continue
+            (column,) = columns
+            if function.takes == "text" and column.type in (pa.string(), pa.large_string()):
+                texts = (text.as_py() for text in column.cast(pa.large_binary()))
+                values = (None if text is None else items.Text(text) for text in texts)
+            else:
+                values = (value.as_py() for value in column)
+            yield from (pa.array(rows, arrow_type) for rows in _chunks(_results(function, values)))
+
+    run.__name__ = function.name
+    udfs: Any = F  # Its type stubs leave out the vectorised UDFs.
+    return udfs.arrow_udf(run, function.data_type)
+
+
+def _row_udf(function: RowFunction, over_arrow: bool) -> Any:
+    def run(*values: Any) -> Any:
+        item = values if len(values) > 1 else values[0]
+        return _as_collected(next(_results(function, [item])))
+
+    run.__name__ = function.name
+    return F.udf(run, function.data_type, useArrow=over_arrow)
+
+
+def _pandas_udf(function: ContentFunction) -> Any:
     import pandas as pd
 
-    def over_pandas(batches: Iterator[pd.Series]) -> Iterator[pd.Series]:
+    def run(batches: Iterator[pd.Series]) -> Iterator[pd.Series]:
         for batch in batches:
             values = batch
             if isinstance(batch, pd.DataFrame):  # Here a null struct is a row of missing fields.
                 records = batch.astype(object).where(batch.notna(), None).to_dict("records")
                 values = [r if any(v is not None for v in r.values()) else None for r in records]
-            yield pd.Series(list(results(values)), dtype=object)
+            yield pd.Series(list(_results(function, values)), dtype=object)
 
-    over_pandas.__name__ = function.name
-    return udfs.pandas_udf(over_pandas, function.data_type)
+    run.__name__ = function.name
+    udfs: Any = F
+    return udfs.pandas_udf(run, function.data_type)
 
 
 def _chunks(

@@ -37,15 +37,16 @@ def is_local(context: Any) -> bool:
     return bool(context.master.partition("[")[0] == "local")
 
 
-def prepare_workers(spark: SparkSession | None) -> None:
-    """Replace the two Spark defaults under which Python workers fail. A user's value stays."""
+def prepare_workers() -> None:
+    """By default a worker is the `python3` on the PATH, which may not be this environment's."""
     context = active_context()
-    # By default a worker is the `python3` on the PATH, which may not be this environment's.
     if context is not None and is_local(context) and "PYSPARK_PYTHON" not in os.environ:
         context.pythonExec = sys.executable
-    # Before Spark 4.1, an Arrow batch of photos outgrows the default heap.
-    if spark is not None and SPARK_VERSION < (4, 1):
-        unit, limit = ("Bytes", 64 << 20) if SPARK_VERSION >= (4, 0) else ("Records", 16)
-        key = f"spark.sql.execution.arrow.max{unit}PerBatch"
-        if spark.conf.get(key, None) is None:
-            spark.conf.set(key, limit)
+
+
+def limit_arrow_batches(spark: SparkSession) -> None:
+    """Before Spark 4.1, an Arrow batch of photos outgrows the heap. A user's own limit stays."""
+    unit, limit = ("Bytes", 64 << 20) if SPARK_VERSION >= (4, 0) else ("Records", 16)
+    key = f"spark.sql.execution.arrow.max{unit}PerBatch"
+    if spark.conf.get(key, None) is None:
+        spark.conf.set(key, limit)

@@ -1,56 +1,38 @@
-"""Runs image functions in this Python process, on and to plain values."""
+"""Runs functions of an image or a text in this Python process, on and to plain values."""
 
 import itertools
 import logging
 import os
-import threading
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator
 from functools import lru_cache
 from typing import Any
 
-from pyspark import SparkFiles, TaskContext
-from pyspark.sql import Row
+from pyspark import SparkFiles
 
-from sparkdeep.backends.functions import DecodeImage, ImageFunction, Score
-from sparkdeep.backends.shipping import ShippedModel
+from sparkdeep.backends.functions import ContentFunction, DecodeImage, Score
+from sparkdeep.backends.items import as_image, as_text
+from sparkdeep.backends.loading import gpu_for, load
 from sparkdeep.models.description import Description
 from sparkdeep.runtime import scores
-from sparkdeep.runtime.decode import Decoded, RowImage, UnreadableImage, decode
+from sparkdeep.runtime.content_model import RawOutputs
+from sparkdeep.runtime.decode import RowImage, UnreadableImage, decode
 from sparkdeep.runtime.feature_cache import FeatureCache
-from sparkdeep.runtime.image_model import ImageModel, RawOutputs
 
 _CPU_BATCH = 4
 _GPU_BATCH = 64
+_TEXTS_PER_IMAGE = 32  # Only texts of one length run together, so more of them wait.
 _BGR8 = 16  # OpenCV's CV_8UC3
-_STRUCT_FIELDS = ("height", "width", "nChannels", "data")
 
 _log = logging.getLogger("sparkdeep")
 _failures = itertools.count(1)
-_loading = threading.Lock()
 
 
-def as_image(value: Any) -> RowImage | None:
-    """The image in bytes, or in a `Row` or mapping with the fields of Spark's image struct."""
-    if value is None or isinstance(value, bytes | bytearray | memoryview):
-        return None if value is None else bytes(value)
-    fields = value.asDict() if isinstance(value, Row) else value
-    if isinstance(fields, Mapping) and all(name in fields for name in _STRUCT_FIELDS):
-        *sizes, data = (fields[name] for name in _STRUCT_FIELDS)
-        height, width, channels = (-1 if size is None else int(size) for size in sizes)
-        return Decoded(height, width, channels, bytes(data or b""))
-    raise TypeError(
-        f"An image is bytes or Spark's image struct, not {type(value).__name__}. "
-        "For a path, read the file first."
-    )
-
-
-def run(function: ImageFunction, values: Iterable[Any]) -> Iterator[Any]:
+def run(function: ContentFunction, values: Iterable[Any]) -> Iterator[Any]:
     """The result for each value, in order. A struct is a dict, and an array of floats NumPy's."""
-    images = map(as_image, values)
     if isinstance(function, Score):
-        return _score(function, images)
+        return _score(function, map(as_text if function.takes == "text" else as_image, values))
     each = _image_struct if isinstance(function, DecodeImage) else _image_error
-    return (None if image is None else each(image) for image in images)
+    return (None if image is None else each(image) for image in map(as_image, values))
 
 
 def _image_struct(image: RowImage) -> dict[str, Any] | None:
@@ -71,42 +53,30 @@ def _image_error(image: RowImage) -> str | None:
     return None
 
 
-@lru_cache(maxsize=4)
-def _load(model: ShippedModel, gpu: int | None, threads: int) -> ImageModel:
-    return ImageModel(model.stored(), gpu, threads)
-
-
 @lru_cache(maxsize=1)
 def _feature_cache(spark_folder: str) -> FeatureCache:
     return FeatureCache(os.path.join(spark_folder, "sparkdeep-features.db"))
 
 
-def _gpu(device: str, task: TaskContext | None) -> int | None:
-    assigned = task.resources().get("gpu") if task and device != "cpu" else None
-    return int(assigned.addresses[0]) if assigned else 0 if device == "gpu" else None
-
-
-def _score(function: Score, images: Iterator[RowImage | None]) -> Iterator[Any]:
-    task = TaskContext.get()
-    gpu = _gpu(function.device, task)
-    size = function.batch_size or (_CPU_BATCH if gpu is None else _GPU_BATCH)
+def _score(function: Score, inputs: Iterator[RowImage | None]) -> Iterator[Any]:
+    gpu = gpu_for(function.device)
+    chosen = _CPU_BATCH if gpu is None else _GPU_BATCH
+    size = function.batch_size or chosen * (_TEXTS_PER_IMAGE if function.takes == "text" else 1)
     model = None
-    while batch := list(itertools.islice(images, size)):
-        present = [image for image in batch if image is not None]
+    while batch := list(itertools.islice(inputs, size)):
+        present = [content for content in batch if content is not None]
         if not present:
             yield from batch
             continue
-        if model is None:
-            with _loading:  # Outside a task, ONNX Runtime takes every core.
-                model = _load(function.model, gpu, int(task.cpus()) if task else 0)
+        model = model or load(function)
         if function.cache_bytes:
             scope = f"{function.model.source.id} {gpu}"
             features = _feature_cache(SparkFiles.getRootDirectory())
             results = iter(features.through(scope, present, function.cache_bytes, model.run))
         else:
             results = iter(model.run(present))
-        for image in batch:
-            yield None if image is None else _value(function, next(results), model.description)
+        for content in batch:
+            yield None if content is None else _value(function, next(results), model.description)
 
 
 def _value(function: Score, result: RawOutputs | str, description: Description) -> Any:

@@ -10,17 +10,27 @@ import pyspark
 
 import sparkdeep
 from sparkdeep.backends.jars import jars
-from sparkdeep.cli import classify
+from sparkdeep.cli import classify, doctor, making
 from sparkdeep.cli.table import print_table
-from sparkdeep.models.store import weights_path
+from sparkdeep.models.store import place
 
 
 def _models(args: argparse.Namespace) -> None:
-    header = ("name", "task", "features", "download", "cached", "license", "weights")
+    header = ("name", "input", "task", "features", "download", "cached", "license", "weights")
     rows = [
         (
-            *(entry.name, entry.task, str(entry.features), f"{entry.bytes / 1e6:.0f} MB"),
-            *("yes" if weights_path(entry).exists() else "no", entry.license, entry.repository),
+            *(
+                entry.name,
+                entry.input,
+                entry.task,
+                str(entry.features),
+                f"{entry.bytes / 1e6:.0f} MB",
+            ),
+            *(
+                "yes" if place("weights", entry.sha256).exists() else "no",
+                entry.license,
+                entry.repository,
+            ),
         )
         for entry in sparkdeep.list_models()
     ]
@@ -49,6 +59,10 @@ def _parser() -> argparse.ArgumentParser:
     fetch.add_argument("model")
     fetch.add_argument("-o", "--out", metavar="FOLDER", help="write a self-contained copy here")
     fetch.set_defaults(run=_fetch)
+
+    making.add_convert(commands.add_parser("convert", help="make a model folder of your model"))
+    making.add_quantize(commands.add_parser("quantize", help="make an int8 copy of a model"))
+    commands.add_parser("doctor", help="check this installation").set_defaults(run=doctor.run)
 
     paths = commands.add_parser("jars", help="print the value for --jars")
     paths.add_argument("--scala", choices=("2.12", "2.13"), help="default: that of your Spark")

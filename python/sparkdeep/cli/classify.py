@@ -3,7 +3,6 @@
 import argparse
 import os
 import posixpath
-import shutil
 import sys
 import threading
 import time
@@ -16,6 +15,7 @@ from pyspark.sql import functions as F
 from tqdm import tqdm
 
 import sparkdeep
+from sparkdeep.cli.local_spark import start_spark
 from sparkdeep.cli.table import print_table
 from sparkdeep.gallery.page import short_label
 from sparkdeep.models import disk
@@ -67,7 +67,7 @@ def _new_file(name: str) -> str:
 
 
 def run(args: argparse.Namespace) -> None:
-    spark = _start_spark(args.master)
+    spark = start_spark("sparkdeep classify", args.master)
     try:
         photos = sparkdeep.read_images(args.path)
         predict = sparkdeep.Predictor(
@@ -94,24 +94,6 @@ def run(args: argparse.Namespace) -> None:
         spark.stop()
     summary = f"Classified {total - failed:,} of {total:,} files in {seconds:.1f} s"
     print(summary + (f" into {args.output}." if args.output else "."), file=sys.stderr)
-
-
-def _start_spark(master: str | None) -> SparkSession:
-    if not (os.environ.get("JAVA_HOME") or shutil.which("java")):
-        raise sparkdeep.BackendError("Spark needs Java 17 or later. Install it, or set JAVA_HOME.")
-    os.environ.setdefault(
-        "LOG4J_CONFIGURATION_FILE", str(Path(__file__).with_name("log4j2.properties"))
-    )
-    builder = (
-        SparkSession.builder.appName("sparkdeep classify")
-        .master(master or "local[*]")
-        .config("spark.ui.showConsoleProgress", False)
-        .config("spark.sql.files.maxPartitionBytes", "8m")  # Progress is counted in tasks.
-    )
-    if master is None:
-        os.environ.setdefault("SPARK_LOCAL_IP", "127.0.0.1")
-        builder = builder.config("spark.ui.enabled", False)
-    return builder.getOrCreate()
 
 
 @contextmanager

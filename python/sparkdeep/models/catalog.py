@@ -5,6 +5,8 @@ from dataclasses import dataclass, fields
 from functools import cache
 from pathlib import Path
 
+from sparkdeep.models.description import DESCRIPTION, GRAPH, TOKENIZER
+
 DATA = Path(__file__).parent / "data"
 WEIGHTS = "model.safetensors"
 
@@ -24,6 +26,12 @@ class CatalogEntry:
     revision: str
     sha256: str
     bytes: int
+
+    @property
+    def packaged(self) -> list[Path]:
+        """The files that the package holds."""
+        names = (GRAPH, DESCRIPTION, *([TOKENIZER] if self.input == "text" else []))
+        return [DATA / self.name / name for name in names]
 
 
 @cache

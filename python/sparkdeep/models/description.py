@@ -2,9 +2,10 @@
 
 import json
 import math
+import re
 from collections import Counter
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, NoReturn
 
@@ -13,7 +14,11 @@ from sparkdeep.errors import ModelError
 FORMAT_VERSION = 1
 DESCRIPTION = "sparkdeep.json"
 GRAPH = "model.onnx"
+SPARSE_GRAPH = "sparse.onnx"
+TOKENIZER = "tokenizer.json"
+BARE = '{"format_version": 1, "input": "tensor"}\n'  # For a graph that came with no description.
 MAX_INPUT_SIDE = 4096
+MAX_TOKENS = 32768
 
 
 @dataclass(frozen=True)
@@ -33,17 +38,31 @@ class Preprocessing:
 
 
 @dataclass(frozen=True)
+class Tokenizing:
+    """How a text becomes the model's input, and its tokens' features the text's."""
+
+    tokenizer: str
+    max_length: int
+    pooling: str
+
+
+@dataclass(frozen=True)
 class Description:
-    preprocessing: Preprocessing
-    scores: str | None
-    features: str | None
-    activation: str
-    normalize: bool
-    labels: tuple[str, ...]
+    """`input` is `image`, which has `preprocessing`; `text`, with `tokenizing`; or `tensor`."""
+
+    input: str
+    preprocessing: Preprocessing | None = None
+    tokenizing: Tokenizing | None = None
+    scores: str | None = None
+    features: str | None = None
+    activation: str = "none"
+    normalize: bool = False
+    labels: tuple[str, ...] = ()
+    sparse_inputs: tuple[str, ...] = ()
 
     @property
     def outputs(self) -> tuple[str, ...]:
-        """What a predictor can ask of this model."""
+        """What a predictor can ask of an image or text model."""
         scored = ("labels", "scores") if self.scores else ()
         return (*scored, *(("features",) if self.features else ()), "error")
 
@@ -82,6 +101,12 @@ class _Fields:
 
     def text(self, name: str) -> Any:
         return self.get(name, "a string", lambda v: isinstance(v, str) and v != "", None)
+
+    def texts(self, name: str) -> tuple[str, ...]:
+        def valid(values: Any) -> bool:
+            return isinstance(values, list) and all(isinstance(text, str) for text in values)
+
+        return tuple(self.get(name, "a list of strings", valid, ()))
 
     def finish(self) -> None:
         for name in self._values:
@@ -132,39 +157,69 @@ def _preprocessing(fields: _Fields) -> Preprocessing:
     return result
 
 
+def _tokenizing(fields: _Fields) -> Tokenizing:
+    return Tokenizing(
+        tokenizer=fields.get(
+            "tokenizer",
+            "the name of a file in the folder",
+            lambda v: isinstance(v, str) and bool(re.fullmatch(r"\w[\w.-]*", v, re.ASCII)),
+            TOKENIZER,
+        ),
+        max_length=fields.get(
+            "max_length",
+            f"a whole number from 8 to {MAX_TOKENS}",
+            lambda v: type(v) is int and 8 <= v <= MAX_TOKENS,
+        ),
+        pooling=fields.choice("pooling", "none", "mean", "cls", default="none"),
+    )
+
+
+def _outputs(fields: _Fields, inputs: Description) -> Description:
+    scores = fields.text("scores")
+    return replace(
+        inputs,
+        scores=scores,
+        features=fields.text("features"),
+        activation=fields.choice(
+            "activation", "softmax", "sigmoid", "none", default=_REQUIRED if scores else "none"
+        ),
+        normalize=fields.get("normalize", "true or false", lambda v: type(v) is bool, False),
+        labels=fields.texts("labels"),
+    )
+
+
 def read_description(folder: Path, name: str) -> Description:
     """The description in `folder`, of the model that the user calls `name`."""
-    source = f"{DESCRIPTION} of {name}"
+    return parse_description((folder / DESCRIPTION).read_bytes(), f"{DESCRIPTION} of {name}")
+
+
+def parse_description(text: bytes | str, source: str) -> Description:
     try:
-        values = json.loads((folder / DESCRIPTION).read_bytes(), object_pairs_hook=_without_repeats)
+        values = json.loads(text, object_pairs_hook=_without_repeats)
     except ValueError as error:
         raise ModelError(f"{source} is not valid JSON: {error}") from None
     fields = _Fields(values, source)
     version = fields.get("format_version", "a whole number", lambda v: type(v) is int and v > 0)
     if version > FORMAT_VERSION:
         fields.fail(f"format version {version} needs a newer sparkdeep; upgrade it")
-    fields.choice("input", "image")
+    kind = fields.choice("input", "image", "text", "tensor")
     fields.text("license")
-    preprocessing = fields.get("preprocessing", "an object", lambda _: True)
-    scores, features = fields.text("scores"), fields.text("features")
-    result = Description(
-        preprocessing=_preprocessing(_Fields(preprocessing, source, "preprocessing.")),
-        scores=scores,
-        features=features,
-        activation=fields.choice(
-            "activation", "softmax", "sigmoid", "none", default=_REQUIRED if scores else "none"
-        ),
-        normalize=fields.get("normalize", "true or false", lambda v: type(v) is bool, False),
-        labels=tuple(
-            fields.get(
-                "labels",
-                "a list of strings",
-                lambda v: isinstance(v, list) and all(isinstance(label, str) for label in v),
-                (),
-            )
-        ),
-    )
+    if kind == "tensor":
+        result = Description(kind, sparse_inputs=fields.texts("sparse_inputs"))
+    elif kind == "text":
+        result = _outputs(fields, Description(kind, tokenizing=_tokenizing(fields)))
+    else:
+        steps = fields.get("preprocessing", "an object", lambda _: True)
+        rule = _preprocessing(_Fields(steps, source, "preprocessing."))
+        result = _outputs(fields, Description(kind, rule))
     fields.finish()
-    if not scores and not features:
+    if kind != "tensor" and not result.scores and not result.features:
         fields.fail("'scores' or 'features' must name an output of the graph")
     return result
+
+
+def format_description(fields: dict[str, Any]) -> str:
+    """The text of a description: a line for each field that has a value."""
+    present = {"format_version": FORMAT_VERSION} | fields
+    lines = (f"  {json.dumps(k)}: {json.dumps(v)}" for k, v in present.items() if v is not None)
+    return "{\n" + ",\n".join(lines) + "\n}\n"

@@ -4,9 +4,10 @@ import hashlib
 import os
 import shutil
 import tempfile
+import time
 import uuid
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import cache
 from pathlib import Path
 
@@ -28,10 +29,22 @@ def temporary(parent: Path) -> Iterator[Path]:
     try:
         yield path
     finally:
-        if path.is_dir():
-            shutil.rmtree(path)
-        else:
-            path.unlink(missing_ok=True)
+        _remove(path)
+
+
+def _remove(path: Path) -> None:
+    if path.is_dir():
+        shutil.rmtree(path)
+    else:
+        path.unlink(missing_ok=True)
+
+
+def sweep(parent: Path) -> None:
+    """Remove what killed processes left in `parent` over a day ago."""
+    for path in parent.glob(".partial-*"):
+        with suppress(OSError):
+            if time.time() - path.stat().st_mtime > 24 * 3600:
+                _remove(path)
 
 
 def publish(target: Path, write: Callable[[Path], object]) -> Path:

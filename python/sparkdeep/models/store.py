@@ -4,14 +4,17 @@ import filecmp
 import hashlib
 import os
 import shutil
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
 from sparkdeep.errors import ModelError
-from sparkdeep.models import disk, hub
-from sparkdeep.models.catalog import DATA, WEIGHTS, CatalogEntry, list_models
-from sparkdeep.models.description import DESCRIPTION, GRAPH, Description, read_description
+from sparkdeep.models import disk
+from sparkdeep.models.catalog import WEIGHTS, CatalogEntry, list_models
+from sparkdeep.models.description import GRAPH, Description, read_description
+from sparkdeep.models.gather import gather
+from sparkdeep.models.hub import Hub
 
 
 @dataclass(frozen=True)
@@ -30,43 +33,85 @@ def home() -> Path:
     return Path(os.environ.get("SPARKDEEP_HOME") or Path.home() / ".cache" / "sparkdeep").absolute()
 
 
-def weights_path(entry: CatalogEntry) -> Path:
-    return home() / "weights" / entry.sha256
+def place(kind: str, name: str) -> Path:
+    """Where the cache keeps something. If it lacks it and is read-only, this process's folder."""
+    wanted = home() / kind / name
+    nearest = next(path for path in (wanted, *wanted.parents) if os.path.exists(path))
+    usable = nearest == wanted or (nearest.is_dir() and os.access(nearest, os.W_OK))
+    return wanted if usable else disk.scratch() / kind / name
 
 
 def catalog_model(entry: CatalogEntry) -> StoredModel:
-    packaged = [DATA / entry.name / file for file in (GRAPH, DESCRIPTION)]
-    hashes = {path.name: disk.sha256(path) for path in packaged}
+    hashes = {path.name: disk.sha256(path) for path in entry.packaged}
     content_id = _content_id(hashes | {WEIGHTS: entry.sha256})
 
     def assemble(folder: Path) -> None:
-        weights = disk.publish(weights_path(entry), partial(hub.download, entry))
+        weights = place("weights", entry.sha256)
+        for path in (folder, weights):
+            disk.sweep(path.parent)
+        hub = Hub(entry.name, entry.repository)
+        disk.publish(weights, partial(hub.download, entry.revision, WEIGHTS, entry.sha256))
         folder.mkdir()
-        for path in packaged:
+        for path in entry.packaged:
             shutil.copyfile(path, folder / path.name)
         disk.link_or_copy(weights, folder / WEIGHTS)
 
-    return StoredModel(
-        entry.name, content_id, disk.publish(home() / "models" / content_id, assemble)
-    )
+    return StoredModel(entry.name, content_id, disk.publish(place("models", content_id), assemble))
 
 
-def folder_model(name: str, folder: Path) -> StoredModel:
-    """A private copy of a user's folder, so that later changes to it change no predictor."""
-    _check(name, folder)
-    with disk.temporary(disk.scratch()) as copy:
-        hashes = {}
-        for file in disk.names(folder):
-            source = folder / file
-            if not source.is_file() or not source.resolve().is_relative_to(folder.resolve()):
-                raise ModelError(
-                    f"'{file}' in {name} is not a file inside that folder. "
-                    "Copy the folder with `cp -rL`."
-                )
-            (copy / file).parent.mkdir(parents=True, exist_ok=True)
-            hashes[file] = disk.sha256(shutil.copyfile(source, copy / file))
-        content_id = _content_id(hashes)
-        return StoredModel(name, content_id, disk.publish(disk.scratch() / content_id, copy.rename))
+def local_model(name: str, path: Path) -> StoredModel:
+    """A private copy of a user's folder or graph, so that later changes change no predictor."""
+    if not name or not path.exists():
+        known = ", ".join(entry.name for entry in list_models())
+        raise ModelError(
+            f"There is no model '{name}'. Name a model folder, an .onnx file, or one of: {known}."
+        )
+    is_folder = path.is_dir()
+    graph = path / GRAPH if is_folder else path
+    if not graph.exists():
+        raise ModelError(
+            f"{name} is not a model folder: it has no {GRAPH}. For a model of another framework, "
+            "run `sparkdeep convert`."
+        )
+
+    def beside(file: str, target: Path) -> bool:
+        exists = (graph.parent / file).exists()
+        if exists and not is_folder:
+            _copy_inside(name, graph.parent, file, target)
+        return exists
+
+    def fill(copy: Path) -> None:
+        if is_folder:
+            for file in disk.names(path):
+                _copy_inside(name, path, file, copy / file)
+        else:
+            shutil.copyfile(graph, copy / GRAPH)
+        gather(name, GRAPH, is_folder, beside, copy)
+
+    return keep(name, fill)
+
+
+def keep(
+    name: str,
+    fill: Callable[[Path], object],
+    locate: Callable[[str], Path] = lambda name: disk.scratch() / name,
+) -> StoredModel:
+    """The model whose files `fill` puts in a new folder."""
+    parent = locate(".new").parent
+    disk.sweep(parent)
+    with disk.temporary(parent) as folder:
+        folder.mkdir(parents=True)
+        fill(folder)
+        content_id = _content_id({file: disk.sha256(folder / file) for file in disk.names(folder)})
+        return StoredModel(name, content_id, disk.publish(locate(content_id), folder.rename))
+
+
+def link_files(model: StoredModel, folder: Path, but: tuple[str, ...] = ()) -> None:
+    """Put a model's files in `folder`. They may share its bytes, so none may be written to."""
+    for file in disk.names(model.folder):
+        if file not in but:
+            (folder / file).parent.mkdir(parents=True, exist_ok=True)
+            disk.link_or_copy(model.folder / file, folder / file)
 
 
 def write(model: StoredModel, out: Path) -> Path:
@@ -78,23 +123,20 @@ def write(model: StoredModel, out: Path) -> Path:
 
     if out.exists() and not (out.is_dir() and all(map(same, disk.names(out)))):
         raise ModelError(f"{out} already holds other files. Name a new folder.")
-    # The description goes last: a folder without one is never taken for a model.
-    for file in sorted(files, key=lambda file: file == DESCRIPTION):
+    # The graph goes last: a folder without one is never taken for a model.
+    for file in sorted(files, key=lambda file: file == GRAPH):
         disk.publish(out / file, partial(shutil.copyfile, model.folder / file))
     return out
 
 
-def _check(name: str, folder: Path) -> None:
-    if not name or not folder.exists():
-        known = ", ".join(entry.name for entry in list_models())
-        raise ModelError(f"There is no model '{name}'. Name a model folder, or one of: {known}.")
-    if not all((folder / file).is_file() for file in (GRAPH, DESCRIPTION)):
+def _copy_inside(name: str, folder: Path, file: str, target: Path) -> None:
+    source = folder / file
+    if not source.is_file() or not source.resolve().is_relative_to(folder.resolve()):
         raise ModelError(
-            f"{name} is not a model folder. One holds {GRAPH} and a {DESCRIPTION} that gives the "
-            "input size, resize rule, mean and std, which are never guessed. "
-            "`sparkdeep fetch ResNet18 --out FOLDER` writes an example."
+            f"'{file}' in {name} is not a file inside that folder. Copy the folder with `cp -rL`."
         )
-    read_description(folder, name)
+    target.parent.mkdir(parents=True, exist_ok=True)
+    shutil.copyfile(source, target)
 
 
 def _content_id(hashes: dict[str, str]) -> str:

@@ -8,8 +8,8 @@ from functools import cached_property
 
 import numpy as np
 
+from sparkdeep.runtime.content_model import RawOutputs
 from sparkdeep.runtime.decode import Decoded, RowImage
-from sparkdeep.runtime.image_model import RawOutputs
 from sparkdeep.runtime.scores import Vector
 
 Results = list[RawOutputs | str]

@@ -1,6 +1,14 @@
-"""ML Pipeline stages. Each has the same full name, params and saved form in Scala."""
+"""ML Pipeline stages. Each transformer has the same full name, params and saved form in Scala."""
 
-from sparkdeep.stages.featurizer import DeepImageFeaturizer
+from sparkdeep.stages.featurizers import DeepImageFeaturizer, DeepTextFeaturizer
+from sparkdeep.stages.keras_estimator import KerasImageEstimator
 from sparkdeep.stages.predictor import DeepImagePredictor
+from sparkdeep.stages.tensor_transformer import TensorTransformer
 
-__all__ = ["DeepImageFeaturizer", "DeepImagePredictor"]
+__all__ = [
+    "DeepImageFeaturizer",
+    "DeepImagePredictor",
+    "DeepTextFeaturizer",
+    "KerasImageEstimator",
+    "TensorTransformer",
+]

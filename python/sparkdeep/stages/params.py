@@ -1,12 +1,28 @@
 """Params that check their values as they are set, as Scala's do."""
 
+import json
 import os
-from collections.abc import Callable
-from typing import Any
+from collections.abc import Callable, Mapping
+from typing import Any, Self
 
 from pyspark.ml.param import Param, Params, TypeConverters
 
 from sparkdeep.models.catalog import CatalogEntry
+
+
+class NamedParams(Params):
+    def setParams(self, **params: Any) -> Self:
+        known = [each.name for each in self.params]
+        for name in params.keys() - known:
+            raise TypeError(
+                f"{type(self).__name__} has no param '{name}', only: {', '.join(known)}."
+            )
+        return self._set(**{name: value for name, value in params.items() if value is not None})
+
+    def _need(self, *params: Param[Any]) -> None:
+        for needed in params:
+            if not self.isSet(needed):
+                raise ValueError(f"Set {needed.name} on {self.uid}.")
 
 
 def param(
@@ -31,6 +47,18 @@ def at_least(lowest: int) -> Callable[[Any], int]:
         return int(value)
 
     return check
+
+
+def mapping(value: Any) -> dict[str, str]:
+    names = [*value, *value.values()] if isinstance(value, Mapping) else []
+    if not names or not all(isinstance(name, str) for name in names):
+        raise TypeError(f"It must be a dict of names, not {value!r}.")
+    return dict(value)
+
+
+def json_value(value: Any) -> Any:
+    """A copy that can be saved. Anything else is a `TypeError`."""
+    return json.loads(json.dumps(value))
 
 
 def model_name(value: Any) -> str:

@@ -9,21 +9,22 @@ from typing import TYPE_CHECKING, Any
 
 from pyspark.ml.util import MLReader, MLWriter
 
+from sparkdeep.authoring.prepare import prepare
 from sparkdeep.backends.hadoop import HadoopPath
-from sparkdeep.backends.models import resolve
+from sparkdeep.backends.models import own_model
 from sparkdeep.backends.session import session
 from sparkdeep.errors import ModelError
 from sparkdeep.models import disk
 
 if TYPE_CHECKING:
-    from sparkdeep.stages.image_stage import ImageStage
+    from sparkdeep.stages.model_stage import ModelStage
 
 FORMAT_VERSION = 1
 _WHERE_IT_RAN = ("backend", "device")
 
 
 class StageWriter(MLWriter):
-    def __init__(self, stage: "ImageStage") -> None:
+    def __init__(self, stage: "ModelStage") -> None:
         super().__init__()
         self._stage = stage
 
@@ -54,11 +55,11 @@ class StageWriter(MLWriter):
 
 
 class StageReader(MLReader[Any]):
-    def __init__(self, kind: type["ImageStage"]) -> None:
+    def __init__(self, kind: type["ModelStage"]) -> None:
         super().__init__()
         self._kind = kind
 
-    def load(self, path: str) -> "ImageStage":
+    def load(self, path: str) -> "ModelStage":
         session()
         source = HadoopPath(str(path))
         with _or_damaged(path):
@@ -80,10 +81,12 @@ class StageReader(MLReader[Any]):
             stage = self._kind()._resetUid(record["uid"])
             stage._setDefault(**record["defaultParamMap"]).setParams(**record["paramMap"])
             if stage.isSet(stage.modelName):
-                model = resolve(str(source / "model"))
+                model = own_model(str(source / "model"))
                 if model.id != record["sparkdeep"]["modelId"]:
                     raise ValueError("its model's files have changed")
-                stage._models[stage.getModelName()] = replace(model, name=stage.getModelName())
+                stage._models[stage.getModelName()] = prepare(
+                    replace(model, name=stage.getModelName())
+                )
         return stage
 
 

@@ -6,13 +6,13 @@ from pyspark.ml.param import TypeConverters
 from pyspark.sql import Column, SparkSession
 from pyspark.sql import functions as F
 
-from sparkdeep.stages.image_stage import ImageStage
+from sparkdeep.stages.content_stage import ContentStage
 from sparkdeep.stages.params import at_least, param
 
 _WORDNET_ID = r"^n\d{8} "
 
 
-class DeepImagePredictor(ImageStage):
+class DeepImagePredictor(ContentStage):
     """Adds a Vector of each class's probability or, with `decodePredictions`, the `topK` likeliest
     as `array<struct<class, description, probability>>`."""
 
@@ -21,6 +21,9 @@ class DeepImagePredictor(ImageStage):
         "decodePredictions",
         "whether to give the likeliest classes by name, not a Vector",
         TypeConverters.toBoolean,
+    )
+    predictionCol = param(
+        "predictionCol", "a column for the likeliest class's index, for evaluators"
     )
 
     def __init__(self, **params: Any) -> None:
@@ -32,6 +35,12 @@ class DeepImagePredictor(ImageStage):
 
     def setDecodePredictions(self, value: bool) -> Self:
         return self.setParams(decodePredictions=value)
+
+    def setPredictionCol(self, value: str) -> Self:
+        return self.setParams(predictionCol=value)
+
+    def getPredictionCol(self) -> str:
+        return str(self.getOrDefault(self.predictionCol))
 
     def getTopK(self) -> int:
         return int(self.getOrDefault(self.topK))
@@ -49,6 +58,13 @@ class DeepImagePredictor(ImageStage):
         return (
             F.transform(value, _decode) if self.getDecodePredictions() else super()._convert(value)
         )
+
+    def _more(self, value: Column) -> list[tuple[str, Column]]:
+        if not self.isSet(self.predictionCol):
+            return []
+        place = F.call_function("array_position", value, F.array_max(value)) - 1
+        best = value[0]["index"] if self.getDecodePredictions() else place
+        return [(self.getPredictionCol(), best.cast("double"))]
 
     def _metadata(self) -> dict[str, Any]:
         return {} if self.getDecodePredictions() else super()._metadata()

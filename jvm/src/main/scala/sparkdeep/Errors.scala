@@ -14,3 +14,6 @@ final class BackendException(message: String, cause: Throwable = null)
 
 /** A path does not exist, or holds no images. */
 final class NoImagesException(message: String) extends java.io.FileNotFoundException(message)
+
+/** A row's value does not fit the model's input. */
+final class InputException(message: String) extends IllegalArgumentException(message)

@@ -5,12 +5,13 @@ import java.nio.file.Paths
 import java.util.{Arrays, List => JList, Map => JMap}
 
 import net.razorvine.pickle.{Pickler, Unpickler}
+import org.apache.spark.ml.linalg.Vectors
 import org.apache.spark.sql.{Column, DataFrame, Row, SparkSession}
 
 import sparkdeep.execution._
 import sparkdeep.execution.catalyst.Expressions
 import sparkdeep.models.{Catalog, StoredModel}
-import sparkdeep.runtime.{ImageModel, OnnxModel}
+import sparkdeep.runtime.{Engines, Tally, Text}
 import sparkdeep.runtime.image.Decoded
 
 /** The one class that Python calls. It is no public API: both sides must be the same release. */
@@ -18,9 +19,14 @@ final class Bridge(spark: SparkSession) {
 
   def version: String = new String(Catalog.resource("version"), UTF_8)
 
-  def startEngine(): Unit = OnnxModel.engine
+  def startEngine(): Unit = Engines.onnx
 
-  def modelRows: Long = ImageModel.rowsRun.sum
+  def natives: String = {
+    Engines.tokenizers()
+    s"ONNX Runtime ${ai.onnxruntime.OrtEnvironment.getEnvironment.getVersion}, and the tokenizers"
+  }
+
+  def modelRows: Long = Tally.rowsRun.sum
 
   def readImages(
       paths: JList[String],
@@ -41,36 +47,68 @@ final class Bridge(spark: SparkSession) {
 
   def imageError: AnyRef = ImageError
 
+  def model(name: String, id: String, folder: String): AnyRef =
+    StoredModel(name, id, Paths.get(folder))
+
   def score(
-      name: String,
-      id: String,
-      folder: String,
+      model: AnyRef,
       outputs: JList[String],
       asStruct: Boolean,
-      topK: Int,
-      normalize: Boolean,
       batchSize: Int,
       device: String,
+      topK: Int,
+      normalize: Boolean,
       cacheBytes: Long
-  ): AnyRef = {
-    val model = new ShippedModel(StoredModel(name, id, Paths.get(folder)))
-    Score(model, strings(outputs), asStruct, topK, normalize, batchSize, device, cacheBytes)
-  }
+  ): AnyRef = Score
+    .checked(
+      stored(model),
+      Some(strings(outputs)),
+      asStruct,
+      batchSize,
+      device,
+      topK,
+      Some(normalize)
+    )
+    .copy(cacheBytes = cacheBytes)
 
-  def call(function: AnyRef, image: Column): Column = Expressions.call(cast(function), image)
+  def infer(
+      model: AnyRef,
+      outputs: JList[String],
+      asStruct: Boolean,
+      batchSize: Int,
+      device: String
+  ): AnyRef =
+    Infer.checked(stored(model), Some(strings(outputs)), asStruct, batchSize, device)
+
+  def call(function: AnyRef, inputs: JList[Column]): Column =
+    Expressions.call(cast(function), inputs.toArray(Array.empty[Column]).toVector: _*)
 
   def register(function: AnyRef, name: String): Unit =
     Expressions.register(spark, name, cast(function))
 
-  /** From a pickled list of bytes or `(height, width, channels, data)` to one of results. */
+  /** From a pickled list of inputs to one of results. */
   def predict(function: AnyRef, pickled: Array[Byte]): Array[Byte] = {
-    val images = new Unpickler().loads(pickled).asInstanceOf[JList[AnyRef]].toArray.toVector.map {
-      case Array(height: Integer, width: Integer, channels: Integer, data: Array[Byte]) =>
-        Decoded(height, width, channels, data)
-      case other => other
-    }
-    new Pickler(false).dumps(plain(Direct.predict(cast(function), images)))
+    val items = unpickled(new Unpickler().loads(pickled)).asInstanceOf[Seq[Any]]
+    new Pickler(false).dumps(plain(Direct.predict(cast(function), items)))
   }
+
+  /** A tuple starts with what it stands for. */
+  private def unpickled(value: Any): Any = value match {
+    case items: JList[_]      => items.toArray.toVector.map(unpickled)
+    case map: JMap[_, _]      => map.keySet.toArray.map(key => key -> map.get(key)).toMap
+    case tuple: Array[AnyRef] =>
+      tuple.toList match {
+        case List("image", height: Integer, width: Integer, channels: Integer, data: Array[Byte]) =>
+          Decoded(height, width, channels, data)
+        case List("text", data: Array[Byte])                                           => Text(data)
+        case List("vector", size: Integer, indices: Array[Int], values: Array[Double]) =>
+          Vectors.sparse(size, indices, values)
+        case row => Row.fromSeq(row.tail.map(unpickled))
+      }
+    case other => other
+  }
+
+  private def stored(model: AnyRef): StoredModel = model.asInstanceOf[StoredModel]
 
   private def plain(value: Any): Any = value match {
     case row: Row                       => row.toSeq.map(plain).toArray[Any]
@@ -78,7 +116,7 @@ final class Bridge(spark: SparkSession) {
     case other                          => other
   }
 
-  private def cast(function: AnyRef): ImageFunction = function.asInstanceOf[ImageFunction]
+  private def cast(function: AnyRef): RowFunction = function.asInstanceOf[RowFunction]
 
   private def strings(items: java.util.Collection[String]): Seq[String] =
     items.toArray(Array.empty[String]).toVector

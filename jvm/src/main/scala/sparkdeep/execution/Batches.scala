@@ -2,25 +2,22 @@ package sparkdeep.execution
 
 import java.util.concurrent.{ExecutionException, Future}
 
-import scala.collection.mutable
-
 import org.apache.spark.TaskContext
 
 import sparkdeep.runtime.Tally
-import sparkdeep.runtime.image.Image
 
-/** A row on its way through `Batches`. `image` is null for a null, and `bytes` is the key's size. */
-private[sparkdeep] final class Item[K](val key: K, val image: Image, val bytes: Long = 0)
+/** A row on its way through `Batches`. `input` is null for a null, and `bytes` is what both hold. */
+private[sparkdeep] final class Item[K, +A <: AnyRef](val key: K, val input: A, val bytes: Long)
 
 /**
- * Applies `function` to rows in the executor's pool, with a bounded look-ahead, and gives each key
+ * Applies a worker to rows in the executor's pool, with a bounded look-ahead, and gives each key
  * with its result in the rows' order. Only the calling thread touches `rows` and calls `report`.
  *
  * Inside a task it closes when the task ends; elsewhere the caller closes it.
  */
-private[sparkdeep] final class Batches[K](
-    function: ImageFunction,
-    rows: Iterator[Item[K]],
+private[sparkdeep] final class Batches[K, A <: AnyRef](
+    start: Option[TaskContext] => Worker[A],
+    rows: Iterator[Item[K, A]],
     report: (Int, Tally) => Unit
 ) extends Iterator[(K, Any)]
     with AutoCloseable {
@@ -28,7 +25,7 @@ private[sparkdeep] final class Batches[K](
 
   private val task = Option(TaskContext.get())
   private val pending = new java.util.ArrayDeque[Pending[K]]
-  private var worker = Option.empty[Worker]
+  private var worker = Option.empty[Worker[A]]
   private var ready: Iterator[(K, Any)] = Iterator.empty
   private var closed = false
 
@@ -58,37 +55,40 @@ private[sparkdeep] final class Batches[K](
     }
   }
 
-  private def open(): Worker = synchronized {
+  private def open(): Worker[A] = synchronized {
     if (closed) throw new IllegalStateException("The task has ended.")
-    if (worker.isEmpty) worker = Some(function.open(task))
+    if (worker.isEmpty) worker = Some(start(task))
     worker.get
   }
 
   private def submit(): Unit = {
-    val slots = mutable.ArrayBuffer.empty[(K, Boolean)]
-    val images = mutable.ArrayBuffer.empty[Image]
-    var bytes = 0L
-    def size: Int = if (images.isEmpty) 1 else open().batchSize
-    def full: Boolean =
-      images.size >= size || slots.size >= MaxRows || bytes >= (size * BytesPerImage).min(MaxBytes)
-    while (!full && rows.hasNext) {
+    val (keys, inputs) = (Vector.newBuilder[K], Vector.newBuilder[A])
+    val present = new java.util.BitSet
+    var (count, filled, size, bytes) = (0, 0, 1, 0L)
+    while (
+      filled < size && count < size.max(MaxRows) && bytes < (size * BytesPerRow).min(MaxBytes) &&
+      rows.hasNext
+    ) {
       val item = rows.next()
-      slots += item.key -> (item.image != null)
+      keys += item.key
       bytes += item.bytes
-      if (item.image != null) {
-        images += item.image
-        bytes += item.image.data.length + function.resultBytes(item.image)
+      if (item.input != null) {
+        if (filled == 0) size = open().batchSize // Rows that are all null need no model.
+        inputs += item.input
+        present.set(count)
+        filled += 1
       }
+      count += 1
     }
     synchronized {
       if (!closed) {
         val tally = new Tally
-        val values = Some(images.toList).filter(_.nonEmpty).map { batch =>
+        val values = Some(inputs.result()).filter(_.nonEmpty).map { batch =>
           val opened = open()
           Pool.submit(opened.run(batch, tally))
         }
         Pool.hold(bytes)
-        pending.add(new Pending(slots.toList, values, tally, bytes))
+        pending.add(new Pending(keys.result(), present, values, tally, bytes))
       }
     }
   }
@@ -100,7 +100,9 @@ private[sparkdeep] final class Batches[K](
       finally Pool.hold(-batch.bytes)
     report(values.size, batch.tally)
     val each = values.iterator
-    batch.slots.iterator.map { case (key, present) => key -> (if (present) each.next() else null) }
+    Iterator.tabulate(batch.keys.size)(i =>
+      (batch.keys(i), if (batch.present.get(i)) each.next() else null)
+    )
   }
 }
 
@@ -109,10 +111,11 @@ private object Batches {
   private val MaxBytes = 32L << 20
 
   // Large photos go in smaller batches, which share out evenly. Their time is mostly decoding.
-  private val BytesPerImage = 512L << 10
+  private val BytesPerRow = 512L << 10
 
   private final class Pending[K](
-      val slots: Seq[(K, Boolean)],
+      val keys: IndexedSeq[K],
+      val present: java.util.BitSet,
       val values: Option[Future[Seq[Any]]],
       val tally: Tally,
       val bytes: Long

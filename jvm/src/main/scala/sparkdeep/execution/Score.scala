@@ -6,11 +6,10 @@ import org.apache.spark.sql.types._
 import sparkdeep.ModelException
 import sparkdeep.execution.catalyst.Values
 import sparkdeep.models.{Description, StoredModel}
-import sparkdeep.runtime.{FeatureCache, ImageModel, RawOutputs, Scores, SharedCache, Tally}
-import sparkdeep.runtime.image.Image
+import sparkdeep.runtime.{Content, ContentModel, FeatureCache, RawOutputs, Scores, Tally}
 
 /**
- * What every predictor does: run a model and give `outputs`, as a struct or as the only value.
+ * Runs an image or text model, and gives `outputs`, as a struct or as the only value.
  *
  * An unreadable image gives a null, unless `error` is among the outputs to say why. With
  * `cacheBytes`, features are remembered, and the outputs may be only `features` and `error`.
@@ -23,8 +22,9 @@ private[sparkdeep] final case class Score(
     normalize: Boolean,
     batchSize: Int,
     device: String,
-    cacheBytes: Long = 0
-) extends ImageFunction {
+    cacheBytes: Long,
+    override val takesText: Boolean
+) extends ContentFunction {
   import Score._
 
   def name: String = model.name
@@ -33,38 +33,20 @@ private[sparkdeep] final case class Score(
     if (asStruct) StructType(outputs.map(output => StructField(output, Types(output))))
     else Types(outputs.head)
 
-  def open(task: Option[TaskContext]): Worker = {
-    val assigned = task.flatMap(_.resources().get("gpu")).flatMap(_.addresses.headOption)
-    val gpu = device match {
-      case "cpu" => None
-      case "gpu" => Some(assigned.fold(0)(_.toInt))
-      case _     => assigned.map(_.toInt)
-    }
-    def lease(): loaded.Lease = loaded.lease(model.id -> gpu)(new ImageModel(model.stored, gpu))
-    val held = lease()
-    new Worker {
-      override val batchSize: Int =
-        if (Score.this.batchSize > 0) Score.this.batchSize
-        else if (gpu.isEmpty) CpuBatch
-        else GpuBatch
+  def open(task: Option[TaskContext]): Worker[Content] = {
+    val gpu = ModelWorker.gpu(device, task)
+    val chosen = (if (gpu.isEmpty) CpuBatch else GpuBatch) * (if (takesText) TextsPerImage else 1)
+    val (size, key) = (if (batchSize > 0) batchSize else chosen, (model.id, gpu))
+    new ModelWorker[ContentModel, Content](key, () => ContentModel.load(model.stored, gpu)) {
+      override def batchSize: Int = size
 
-      def run(images: Seq[Image], tally: Tally): Seq[Any] = {
-        val own = lease() // The task may end, and give up `held`, while this batch runs.
+      protected def runOn(loaded: ContentModel, rows: IndexedSeq[Content], tally: Tally): Seq[Any] =
         try {
           val results =
-            if (cacheBytes == 0) own.value.run(images, tally)
-            else
-              FeatureCache.shared.through(s"${model.id} $gpu", images, cacheBytes)(
-                own.value.run(_, tally)
-              )
-          results.map(value(_, own.value.description))
-        } finally {
-          own.close()
-          FailureLog(name, tally)
-        }
-      }
-
-      override def close(): Unit = held.close()
+            if (cacheBytes == 0) loaded.run(rows, tally)
+            else FeatureCache.shared.through(key.toString, rows, cacheBytes)(loaded.run(_, tally))
+          results.map(value(_, loaded.description))
+        } finally FailureLog(name, tally)
     }
   }
 
@@ -96,8 +78,7 @@ private[sparkdeep] object Score {
   val DefaultTopK: Int = 5
   private val CpuBatch = 4
   private val GpuBatch = 64
-
-  private val loaded = new SharedCache[(String, Option[Int]), ImageModel](capacity = 4)
+  private val TextsPerImage = 4 // Only texts of one length run together, so more of them wait.
 
   private val Types: Map[String, DataType] = Map(
     "labels" -> ArrayType(
@@ -122,17 +103,31 @@ private[sparkdeep] object Score {
       normalize: Option[Boolean] = None
   ): Score = {
     require(topK > 0, s"topK must be 1 or more, not $topK.")
-    require(batchSize >= 0, s"batchSize must be 1 or more, or 0 to have it chosen, not $batchSize.")
-    require(Set("auto", "cpu", "gpu")(device), s"device must be auto, cpu or gpu, not $device.")
+    ModelWorker.checkOptions(batchSize, device)
     val stored = model
-    val known = stored.description.outputs
-    val names = outputs.getOrElse(known).toVector
+    val description = stored.description
+    if (description.input == "tensor")
+      throw new ModelException(
+        s"${stored.name} takes tensors, so only Predictor can run it. For images it needs a " +
+          s"${Description.File} that gives the input size, resize rule, mean and std, which are " +
+          "never guessed: `sparkdeep convert` writes one."
+      )
+    val names = outputNames(stored, description.outputs, outputs)
+    val (unit, text) = (normalize.getOrElse(description.normalize), description.input == "text")
+    Score(new ShippedModel(stored), names, asStruct, topK, unit, batchSize, device, 0, text)
+  }
+
+  def outputNames(
+      model: StoredModel,
+      known: Seq[String],
+      asked: Option[Seq[String]]
+  ): Seq[String] = {
+    val names = asked.getOrElse(known).toVector
     require(names.nonEmpty && names.distinct == names, "outputs must name each output once.")
     for (name <- names if !known.contains(name))
       throw new ModelException(
-        s"${stored.name} has no output '$name'. It has: ${known.mkString(", ")}."
+        s"${model.name} has no output '$name'. It has: ${known.mkString(", ")}."
       )
-    val unit = normalize.getOrElse(stored.description.normalize)
-    Score(new ShippedModel(stored), names, asStruct, topK, unit, batchSize, device)
+    names
   }
 }

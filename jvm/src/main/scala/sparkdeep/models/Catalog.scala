@@ -44,6 +44,12 @@ private[sparkdeep] object Catalog {
 
   def find(name: String): Option[CatalogEntry] = entries.find(_.name.equalsIgnoreCase(name))
 
+  /** The files of an entry that the package holds. */
+  def files(entry: CatalogEntry): Seq[String] =
+    Seq(Description.Graph, Description.File) ++ Seq("tokenizer.json").filter(_ =>
+      entry.input == "text"
+    )
+
   def resource(path: String): Array[Byte] = {
     val stream = getClass.getResourceAsStream(s"/sparkdeep/$path")
     try stream.readAllBytes()

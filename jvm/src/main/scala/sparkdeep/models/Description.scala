@@ -23,17 +23,27 @@ final case class Preprocessing(
     channelOrder: String
 )
 
-/** `sparkdeep.json`: what a model takes and gives. `docs/models.md` defines the format. */
+/** How a text becomes the model's input, and its tokens' features the text's. */
+final case class Tokenizing(tokenizer: String, maxLength: Int, pooling: String)
+
+/**
+ * `sparkdeep.json`: what a model takes and gives. `docs/models.md` defines the format.
+ *
+ * @param input `image`, which has `preprocessing`; `text`, which has `tokenizing`; or `tensor`
+ */
 final case class Description(
-    preprocessing: Preprocessing,
-    scores: Option[String],
-    features: Option[String],
-    activation: String,
-    normalize: Boolean,
-    labels: IndexedSeq[String]
+    input: String,
+    preprocessing: Option[Preprocessing] = None,
+    tokenizing: Option[Tokenizing] = None,
+    scores: Option[String] = None,
+    features: Option[String] = None,
+    activation: String = "none",
+    normalize: Boolean = false,
+    labels: IndexedSeq[String] = Vector.empty,
+    sparseInputs: Seq[String] = Nil
 ) {
 
-  /** What a predictor can ask of this model. */
+  /** What a predictor can ask of an image or text model. */
   def outputs: Seq[String] =
     scores.toList.flatMap(_ => Seq("labels", "scores")) ++ features.map(_ => "features") :+ "error"
 }
@@ -42,7 +52,13 @@ object Description {
   val FormatVersion: Int = 1
   val File: String = "sparkdeep.json"
   val Graph: String = "model.onnx"
+  val SparseGraph: String = "sparse.onnx"
+
+  /** The description of a graph that came with none. */
+  val Bare: String = "{\"format_version\": 1, \"input\": \"tensor\"}\n"
+
   private val MaxInputSide = 4096
+  private val MaxTokens = 32768
 
   private[models] val json: ObjectMapper =
     new ObjectMapper()
@@ -64,29 +80,50 @@ object Description {
     val version = fields.need("format_version", "a whole number")(v => v.isInt && v.asInt > 0).asInt
     if (version > FormatVersion)
       fields.fail(s"format version $version needs a newer sparkdeep; upgrade it")
-    fields.choice("input", Seq("image"), None)
+    val input = fields.choice("input", Seq("image", "text", "tensor"), None)
     fields.text("license")
-    val steps = fields.need("preprocessing", "an object")(_ => true)
+    val result = input match {
+      case "tensor" => Description(input, sparseInputs = fields.texts("sparse_inputs"))
+      case "text"   => outputs(fields, Description(input, tokenizing = Some(tokenizing(fields))))
+      case _        =>
+        val steps = fields.need("preprocessing", "an object")(_ => true)
+        val rule = preprocessing(new Fields(steps, source, "preprocessing."))
+        outputs(fields, Description(input, Some(rule)))
+    }
+    fields.finish()
+    if (input != "tensor" && result.scores.isEmpty && result.features.isEmpty)
+      fields.fail("'scores' or 'features' must name an output of the graph")
+    result
+  }
+
+  private def outputs(fields: Fields, inputs: Description): Description = {
     val scores = fields.text("scores")
-    val result = Description(
-      preprocessing(new Fields(steps, source, "preprocessing.")),
-      scores,
-      fields.text("features"),
-      fields.choice(
+    inputs.copy(
+      scores = scores,
+      features = fields.text("features"),
+      activation = fields.choice(
         "activation",
         Seq("softmax", "sigmoid", "none"),
         if (scores.isEmpty) Some("none") else None
       ),
-      fields.get("normalize", "true or false")(_.isBoolean).exists(_.asBoolean),
-      fields
-        .get("labels", "a list of strings")(v => v.isArray && items(v).forall(_.isTextual))
-        .fold(Vector.empty[String])(items(_).map(_.asText))
+      normalize = fields.get("normalize", "true or false")(_.isBoolean).exists(_.asBoolean),
+      labels = fields.texts("labels")
     )
-    fields.finish()
-    if (result.scores.isEmpty && result.features.isEmpty)
-      fields.fail("'scores' or 'features' must name an output of the graph")
-    result
   }
+
+  private def tokenizing(fields: Fields): Tokenizing = Tokenizing(
+    fields
+      .get("tokenizer", "the name of a file in the folder") { v =>
+        v.isTextual && v.asText.matches("\\w[\\w.-]*")
+      }
+      .fold("tokenizer.json")(_.asText),
+    fields
+      .need("max_length", s"a whole number from 8 to $MaxTokens") { v =>
+        v.isInt && v.asInt >= 8 && v.asInt <= MaxTokens
+      }
+      .asInt,
+    fields.choice("pooling", Seq("none", "mean", "cls"), Some("none"))
+  )
 
   private def preprocessing(fields: Fields): Preprocessing = {
     def three(valid: JsonNode => Boolean)(v: JsonNode): Boolean =
@@ -142,6 +179,10 @@ object Description {
 
     def text(name: String): Option[String] =
       get(name, "a string")(v => v.isTextual && v.asText.nonEmpty).map(_.asText)
+
+    def texts(name: String): Vector[String] =
+      get(name, "a list of strings")(v => v.isArray && items(v).forall(_.isTextual))
+        .fold(Vector.empty[String])(items(_).map(_.asText))
 
     def finish(): Unit = node.fieldNames.forEachRemaining { name =>
       if (!known.contains(name))

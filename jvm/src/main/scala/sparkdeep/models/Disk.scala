@@ -4,6 +4,7 @@ import java.io.{IOException, InputStream, OutputStream}
 import java.nio.file.{Files, Path}
 import java.security.{DigestInputStream, MessageDigest}
 import java.util.{HexFormat, UUID}
+import java.util.concurrent.TimeUnit
 
 import org.apache.commons.io.FileUtils
 
@@ -36,6 +37,13 @@ private[sparkdeep] object Disk {
     try use(path)
     finally FileUtils.deleteQuietly(path.toFile)
   }
+
+  /** Removes what killed processes left in `parent` over a day ago. */
+  def sweep(parent: Path): Unit = for {
+    file <- Option(parent.toFile.listFiles).toList.flatMap(_.toList)
+    if file.getName.startsWith(".partial-")
+    if System.currentTimeMillis - file.lastModified > TimeUnit.DAYS.toMillis(1)
+  } FileUtils.deleteQuietly(file)
 
   def linkOrCopy(source: Path, target: Path): Unit =
     try Files.createLink(target, source)

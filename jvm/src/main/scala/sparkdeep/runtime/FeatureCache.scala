@@ -5,7 +5,7 @@ import java.nio.charset.StandardCharsets.UTF_8
 import java.security.MessageDigest
 import java.util.LinkedHashMap
 
-import sparkdeep.runtime.image.{Decoded, Image}
+import sparkdeep.runtime.image.Decoded
 
 /**
  * Remembers features, within a bound in bytes.
@@ -54,13 +54,13 @@ private[sparkdeep] final class FeatureCache {
     }
   }
 
-  /** `model`'s results, for which it runs only on the images that are not remembered. */
-  def through(scope: String, images: Seq[Image], capacity: Long)(
-      model: Seq[Image] => Seq[Either[String, RawOutputs]]
+  /** `model`'s results, for which it runs only on the contents that are not remembered. */
+  def through(scope: String, contents: Seq[Content], capacity: Long)(
+      model: Seq[Content] => Seq[Either[String, RawOutputs]]
   ): Seq[Either[String, RawOutputs]] = {
-    val keys = images.map(key(scope, _))
+    val keys = contents.map(key(scope, _))
     val known = keys.map(get)
-    val fresh = model(images.zip(known).collect { case (image, None) => image }).iterator
+    val fresh = model(contents.zip(known).collect { case (content, None) => content }).iterator
     keys.zip(known).map {
       case (_, Some(features)) => Right(new RawOutputs(null, features))
       case (missed, None)      =>
@@ -81,13 +81,13 @@ private[sparkdeep] object FeatureCache {
     def bytes: Long = 4L * features.length + 400
   }
 
-  private def key(scope: String, image: Image): ByteBuffer = {
-    val layout = image match {
+  private def key(scope: String, content: Content): ByteBuffer = {
+    val layout = content match {
       case Decoded(height, width, channels, _) => s"$height $width $channels"
       case _                                   => "file"
     }
     val digest = MessageDigest.getInstance("SHA-256")
     digest.update(s"$scope $layout\n".getBytes(UTF_8))
-    ByteBuffer.wrap(digest.digest(image.data))
+    ByteBuffer.wrap(digest.digest(content.data))
   }
 }

@@ -2,168 +2,154 @@ package sparkdeep.runtime
 
 import java.nio.{ByteBuffer, ByteOrder}
 import java.nio.file.Path
-import java.util.Collections
+import java.util.concurrent.atomic.{AtomicInteger, AtomicLong}
 
-import scala.util.control.NonFatal
+import scala.collection.mutable
 
-import ai.djl.{Device, MalformedModelException, Model}
-import ai.djl.engine.Engine
-import ai.djl.ndarray.NDList
-import ai.djl.ndarray.types.{DataType, Shape}
-import ai.djl.onnxruntime.engine.{OrtEngineProvider, OrtSymbolBlock}
-import ai.djl.translate.{NoBatchifyTranslator, TranslateException, TranslatorContext}
-import ai.onnxruntime.{NodeInfo, OrtEnvironment, OrtException, OrtProvider, OrtSession, TensorInfo}
-import ai.onnxruntime.providers.OrtCUDAProviderOptions
+import ai.onnxruntime.{OnnxTensor, OrtEnvironment, OrtException}
 
-import sparkdeep.{BackendException, ModelException}
+import sparkdeep.ModelException
+import sparkdeep.models.GraphFile
 
-/** An input or output of a graph. A free dimension is -1. */
-private[sparkdeep] final case class TensorSpec(name: String, element: String, shape: Seq[Long])
+/** An input's values for some rows of one shape. `write` hands over a row's, in any pieces. */
+private[sparkdeep] final class Feed(
+    val input: TensorSpec,
+    val rowShape: Seq[Int],
+    val write: (Int, Array[_] => Unit) => Unit
+) {
+  val rowBytes: Long = rowShape.foldLeft(input.element.bytes.toLong)(_ * _)
+}
 
-/** A graph loaded by DJL. Any number of threads may run it; each run uses only its own thread. */
+/**
+ * A loaded graph, as a function of rows. Any number of threads may run it, each on itself alone.
+ *
+ * A row's answer must not depend on its batch. Graphs that quantize as they run go a row at a time,
+ * and so do batches in which a row, tried alone, turns out to give another answer.
+ */
 private[sparkdeep] final class OnnxModel(name: String, graph: Path, gpu: Option[Int])
     extends AutoCloseable {
-  private val model: Model = OnnxModel.load(name, graph, gpu)
+  import OnnxModel._
 
-  // DJL tells neither the shapes nor the element types.
-  private val session = OnnxModel
-    .hiddenField(classOf[OrtSymbolBlock], "session")
-    .get(model.getBlock)
-    .asInstanceOf[OrtSession]
-  val inputs: Seq[TensorSpec] = specs(session.getInputInfo)
-  val outputs: Seq[TensorSpec] = specs(session.getOutputInfo)
+  private val mixesRows = GraphFile.read(graph, name).operators.exists(_.startsWith("DynamicQuant"))
+  private val (model, session) = Engines.load(name, graph, gpu, tuned = true)
+  val signature: Signature = Signature.of(session)
 
-  /** Runs a graph of one input, held in a direct buffer, and gives the `wanted` outputs' rows. */
+  private val runs = new AtomicLong
+  private val doubt = new AtomicInteger(FullDoubt)
+
+  /** For each of `count` rows, the `wanted` outputs. At most `limit` rows go in one run. */
   def run(
-      input: ByteBuffer,
-      element: DataType,
-      shape: Seq[Long],
-      wanted: Seq[String]
-  ): Seq[Array[Array[Float]]] = {
-    val predictor =
-      model.newPredictor(new NoBatchifyTranslator[ByteBuffer, Seq[Array[Array[Float]]]] {
-        def processInput(context: TranslatorContext, data: ByteBuffer): NDList =
-          new NDList(context.getNDManager.create(data, new Shape(shape: _*), element))
-
-        def processOutput(context: TranslatorContext, results: NDList): Seq[Array[Array[Float]]] =
-          wanted.map { output =>
-            val result = results.get(output)
-            if (result.getShape.isScalar || result.getShape.get(0) != shape.head)
-              throw new ModelException(
-                s"The output '$output' of $name has shape ${result.getShape} for a batch of " +
-                  s"${shape.head}. Its first dimension must be the batch."
-              )
-            val values =
-              if (result.getDataType == DataType.FLOAT64) result.toDoubleArray.map(_.toFloat)
-              else result.toFloatArray
-            val width = values.length / shape.head.toInt
-            Array.tabulate(shape.head.toInt)(i => values.slice(i * width, (i + 1) * width))
-          }
-      })
-    try predictor.predict(input)
-    catch { case e: TranslateException if e.getCause != null => throw e.getCause }
-    finally predictor.close()
+      count: Int,
+      feeds: Seq[Feed],
+      wanted: Seq[String],
+      limit: Int
+  ): IndexedSeq[Array[Dense]] = {
+    val fitting = (MaxRunBytes / feeds.map(_.rowBytes).sum.max(1)).toInt.min(limit).max(1)
+    val step = if (mixesRows) 1 else signature.fixedBatch.getOrElse(fitting)
+    (0 until count by step).flatMap { start =>
+      val rows = start until (start + step).min(count)
+      val together = once(rows, feeds, wanted)
+      def alone(row: Int): Array[Dense] = once(row to row, feeds, wanted).head
+      val due = rows.size > 1 && (runs.incrementAndGet() % CheckEvery == 0 || doubt.get > 0)
+      if (!due) together
+      else if (agree(together.head, alone(rows.head)) && agree(together.last, alone(rows.last))) {
+        // Rows that are alike prove little.
+        if (agree(together.head, together.last)) doubt.decrementAndGet() else doubt.set(0)
+        together
+      } else {
+        doubt.set(FullDoubt)
+        rows.map(alone)
+      }
+    }
   }
 
   def close(): Unit = model.close()
 
-  private def specs(nodes: java.util.Map[String, NodeInfo]): Seq[TensorSpec] =
-    nodes.values.toArray(Array.empty[NodeInfo]).toList.map { node =>
-      node.getInfo match {
-        case info: TensorInfo =>
-          TensorSpec(node.getName, info.`type`.name.toLowerCase, info.getShape.toList)
-        case _ => TensorSpec(node.getName, "not a tensor", Nil)
+  private def once(rows: Range, feeds: Seq[Feed], wanted: Seq[String]): IndexedSeq[Array[Dense]] = {
+    val batch = signature.fixedBatch.getOrElse(rows.size)
+    val lengths = feeds.map(feed => Math.toIntExact(feed.rowBytes * batch))
+    val starts = lengths.scanLeft(0)((start, length) => Math.addExact(start, length + 63) & ~63)
+    val memory = inputBuffer(starts.last)
+    val tensors = new java.util.HashMap[String, OnnxTensor]
+    try {
+      for (((feed, start), length) <- feeds.zip(starts).zip(lengths)) {
+        val buffer = memory.slice(start, length).order(ByteOrder.nativeOrder)
+        tensors.put(feed.input.name, tensor(feed, rows, batch, buffer))
+      }
+      val results = session.run(tensors, new java.util.HashSet(java.util.Arrays.asList(wanted: _*)))
+      val columns =
+        try wanted.map(o => column(o, results.get(o).get.asInstanceOf[OnnxTensor], batch)).toArray
+        finally results.close()
+      Vector.tabulate(rows.size) { row =>
+        val outputs = new Array[Dense](columns.length)
+        for (i <- columns.indices) outputs(i) = columns(i)(row)
+        outputs
+      }
+    } catch {
+      case e: OrtException =>
+        val inputs = feeds.map(f => s"${f.input.name} ${TensorSpec.show(batch +: f.rowShape)}")
+        throw new ModelException(s"$name failed on ${inputs.mkString(", ")}: ${e.getMessage}", e)
+    } finally tensors.values.forEach(_.close())
+  }
+
+  /** A fixed batch is filled up with copies of its last row. */
+  private def tensor(feed: Feed, rows: Range, batch: Int, buffer: ByteBuffer): OnnxTensor = {
+    def writeAll(sink: Array[_] => Unit): Unit =
+      for (i <- 0 until batch) feed.write(rows.start + i.min(rows.size - 1), sink)
+    val shape = (batch +: feed.rowShape).map(_.toLong).toArray
+    val (environment, element) = (OrtEnvironment.getEnvironment, feed.input.element)
+    if (element.name == "string") {
+      val texts = mutable.ArrayBuffer.empty[String]
+      writeAll(texts ++= _.asInstanceOf[Array[String]])
+      OnnxTensor.createTensor(environment, texts.toArray, shape)
+    } else {
+      writeAll(element.put(_, buffer))
+      OnnxTensor.createTensor(environment, buffer.rewind(), shape, element.javaType)
+    }
+  }
+
+  private def column(output: String, result: OnnxTensor, batch: Int): Int => Dense = {
+    val spec = signature.outputs.find(_.name == output).get
+    val found = result.getInfo.getShape.toList.map(_.toInt)
+    // A graph that squeezes its output drops the dimension of a batch of one.
+    val squeezed = batch == 1 && (found.isEmpty || found.size == spec.shape.size - 1)
+    val shape = if (squeezed) 1 :: found else found
+    if (!shape.headOption.contains(batch) || spec.shape.nonEmpty && shape.size != spec.shape.size)
+      throw new ModelException(
+        s"The output '$output' of $name has shape ${TensorSpec.show(found)} for a batch of " +
+          s"$batch. Its first dimension must be the batch."
+      )
+    val values: Array[_] = spec.element.get(result)
+    val size = shape.tail.product
+    row => new Dense(shape.tail, values, row * size)
+  }
+
+  private def agree(first: Array[Dense], second: Array[Dense]): Boolean =
+    first.zip(second).forall { case (a, b) =>
+      val pairs = (0 until a.size).view.map(i => (a.values(a.offset + i), b.values(b.offset + i)))
+      def number(value: Any): Double = value.asInstanceOf[Number].doubleValue
+      lazy val scale =
+        pairs.map(p => number(p._1).abs).filter(_ < Double.MaxValue).foldLeft(0.0)(_ max _)
+      a.shape == b.shape && pairs.forall {
+        case (x, y) if java.util.Objects.equals(x, y) => true
+        case (x @ (_: Float | _: Double), y) => (number(x) - number(y)).abs <= Tolerance * scale
+        case _                               => false
       }
     }
 }
 
-private[sparkdeep] object OnnxModel {
+private object OnnxModel {
+  private val MaxRunBytes = 64L << 20
+  private val FullDoubt = 8
+  private val CheckEvery = 256
+  private val Tolerance = 1e-4
+
   private val buffers = ThreadLocal.withInitial[ByteBuffer](() => ByteBuffer.allocateDirect(0))
 
   /** The calling thread's input buffer, valid until it asks again. */
-  def inputBuffer(bytes: Int): ByteBuffer = {
-    if (buffers.get.capacity < bytes) buffers.set(ByteBuffer.allocateDirect(bytes))
-    buffers.get.slice(0, bytes).order(ByteOrder.nativeOrder)
+  private def inputBuffer(bytes: Int): ByteBuffer = {
+    if (buffers.get.capacity < bytes)
+      buffers.set(ByteBuffer.allocateDirect(bytes.max(Integer.highestOneBit(bytes) << 1)))
+    buffers.get
   }
-
-  /** DJL's ONNX Runtime engine. A failure is kept, since a second try would hide its cause. */
-  def engine: Engine = started.fold(error => throw error, identity)
-
-  private lazy val started: Either[BackendException, Engine] =
-    try Right(start())
-    catch {
-      case e @ (NonFatal(_) | _: LinkageError) =>
-        val cause = Iterator.iterate(e)(_.getCause).takeWhile(_ != null).take(16).toList.last
-        Left(
-          new BackendException(
-            s"ONNX Runtime could not start in this JVM: $cause. Its libraries are unpacked into " +
-              s"java.io.tmpdir (${sys.props("java.io.tmpdir")}), which must allow execution, " +
-              "and on Linux they need glibc 2.28 or later.",
-            e
-          )
-        )
-    }
-
-  private def start(): Engine = {
-    System.setProperty("OPT_OUT_TRACKING", "true")
-    for (
-      (key, value) <- Seq(
-        "ai.djl.onnx.disable_alternative" -> "true",
-        "ai.djl.onnxruntime.num_threads" -> "1",
-        "ai.djl.onnxruntime.num_interop_threads" -> "1"
-      )
-    ) System.getProperties.putIfAbsent(key, value)
-    // DJL reports home as its Engine class loads, and an OPT_OUT_TRACKING=1 in the environment both
-    // wins over the property and reads as false. Offline mode stops that too, but would also stop
-    // the user's own model zoo, so it lasts only for this call.
-    val offline = sys.props.put("ai.djl.offline", "true")
-    try Engine.registerEngine(new OrtEngineProvider)
-    finally offline.fold(sys.props -= "ai.djl.offline")(sys.props += "ai.djl.offline" -> _)
-    val engine = Engine.getEngine("OnnxRuntime")
-    // DJL would find this out by trying CUDA, and log a warning on every machine that has none.
-    if (!OrtEnvironment.getAvailableProviders.contains(OrtProvider.CUDA))
-      hiddenField(classOf[Engine], "defaultDevice").set(engine, Device.cpu)
-    engine
-  }
-
-  private def hiddenField(owner: Class[_], name: String): java.lang.reflect.Field = {
-    val field = owner.getDeclaredField(name)
-    field.setAccessible(true)
-    field
-  }
-
-  private def load(name: String, graph: Path, gpu: Option[Int]): Model = {
-    // The device stays the CPU for DJL, which would otherwise add CUDA itself, with TF32 on.
-    val model = engine.newModel(name, Device.cpu)
-    val options = new OrtSession.SessionOptions
-    try {
-      options.setIntraOpNumThreads(1)
-      options.setInterOpNumThreads(1)
-      gpu.foreach(addCuda(options, _))
-      model.load(graph, null, Collections.singletonMap("sessionOptions", options))
-      model
-    } catch {
-      case NonFatal(e) =>
-        model.close()
-        if (!e.isInstanceOf[MalformedModelException]) throw e
-        throw new ModelException(s"$name could not be loaded: ${e.getCause.getMessage}", e)
-    } finally options.close()
-  }
-
-  private def addCuda(options: OrtSession.SessionOptions, gpu: Int): Unit =
-    try {
-      val cuda = new OrtCUDAProviderOptions(gpu)
-      try {
-        cuda.add("use_tf32", "0")
-        options.addCUDA(cuda)
-      } finally cuda.close()
-    } catch {
-      case e: OrtException =>
-        throw new BackendException(
-          "A GPU was asked for or assigned, but ONNX Runtime cannot use one. Put " +
-            "com.microsoft.onnxruntime:onnxruntime_gpu:1.28.0 first on the classpath, or pass " +
-            s"""device="cpu". (${e.getMessage})""",
-          e
-        )
-    }
 }

@@ -1,7 +1,7 @@
 package sparkdeep.stages
 
 import org.apache.spark.ml.functions.array_to_vector
-import org.apache.spark.ml.param.{BooleanParam, IntParam, ParamMap, ParamValidators}
+import org.apache.spark.ml.param.{BooleanParam, IntParam, Param, ParamMap, ParamValidators}
 import org.apache.spark.ml.util.{Identifiable, MLReadable, MLReader}
 import org.apache.spark.sql.{functions, Column, SparkSession}
 import org.apache.spark.sql.functions.{regexp_replace, struct, substring, when}
@@ -13,7 +13,7 @@ import sparkdeep.execution.Score
  * Adds a Vector of each class's probability or, with `decodePredictions`, the `topK` likeliest as
  * `array<struct<class, description, probability>>`.
  */
-final class DeepImagePredictor(override val uid: String) extends ImageStage {
+final class DeepImagePredictor(override val uid: String) extends ContentStage("image") {
   def this() = this(Identifiable.randomUID("DeepImagePredictor"))
 
   val topK: IntParam =
@@ -24,14 +24,19 @@ final class DeepImagePredictor(override val uid: String) extends ImageStage {
       "decodePredictions",
       "whether to give the likeliest classes by name, not a Vector"
     )
+  val predictionCol: Param[String] =
+    new Param(this, "predictionCol", "a column for the likeliest class's index, for evaluators")
   setDefault(handleInvalid -> "keep", topK -> Score.DefaultTopK, decodePredictions -> false)
 
   def getTopK: Int = $(topK)
   def getDecodePredictions: Boolean = $(decodePredictions)
+  def getPredictionCol: String = $(predictionCol)
+  def setPredictionCol(value: String): this.type = set(predictionCol, value)
   def setTopK(value: Int): this.type = set(topK, value)
   def setDecodePredictions(value: Boolean): this.type = set(decodePredictions, value)
 
   private[stages] def output: String = if ($(decodePredictions)) "labels" else "scores"
+  override private[stages] def indexCol: Option[String] = get(predictionCol)
   private[stages] def adjust(score: Score, spark: SparkSession): Score = score.copy(topK = $(topK))
 
   private[stages] def convert(value: Column): Column =

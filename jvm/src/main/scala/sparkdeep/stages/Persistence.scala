@@ -33,7 +33,7 @@ private[stages] object Record {
 }
 
 /** Saves a stage with its model's files. `docs/transfer-learning.md` defines the format. */
-private[stages] final class StageWriter(stage: ImageStage) extends MLWriter {
+private[stages] final class StageWriter(stage: ModelStage) extends MLWriter {
 
   override protected def saveImpl(path: String): Unit = {
     val files = new Path(path).getFileSystem(sc.hadoopConfiguration)
@@ -87,7 +87,7 @@ private[stages] final class StageWriter(stage: ImageStage) extends MLWriter {
     }
 }
 
-private[stages] final class StageReader[T <: ImageStage](create: String => T) extends MLReader[T] {
+private[stages] final class StageReader[T <: ModelStage](create: String => T) extends MLReader[T] {
 
   override def load(path: String): T = {
     def orDamaged[A](read: => A): A =

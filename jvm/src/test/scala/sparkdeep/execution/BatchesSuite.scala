@@ -6,7 +6,6 @@ import java.util.concurrent.atomic.AtomicInteger
 import scala.util.Random
 
 import org.apache.spark.TaskContext
-import org.apache.spark.sql.types.{DataType, IntegerType}
 import org.scalatest.funsuite.AnyFunSuite
 
 import sparkdeep.runtime.Tally
@@ -15,30 +14,26 @@ import sparkdeep.runtime.image.{Encoded, Image}
 class BatchesSuite extends AnyFunSuite {
 
   /** Gives each image's length. */
-  private class Lengths(size: Int, during: Seq[Image] => Unit = _ => ())
-      extends ImageFunction
-      with Worker {
+  private class Lengths(size: Int, during: Seq[Image] => Unit = _ => ()) extends Worker[Image] {
     val opened = new AtomicInteger
-    def name: String = "lengths"
-    def dataType: DataType = IntegerType
     override def batchSize: Int = size
-    def open(task: Option[TaskContext]): Worker = { opened.incrementAndGet(); this }
+    def open(task: Option[TaskContext]): Worker[Image] = { opened.incrementAndGet(); this }
     override def close(): Unit = opened.decrementAndGet()
-    def run(images: Seq[Image], tally: Tally): Seq[Any] = {
+    def run(images: IndexedSeq[Image], tally: Tally): Seq[Any] = {
       during(images); images.map(_.data.length)
     }
   }
 
-  private def items(lengths: Iterator[Option[Int]]): Iterator[Item[Int]] =
+  private def items(lengths: Iterator[Option[Int]]): Iterator[Item[Int, Image]] =
     lengths.zipWithIndex.map { case (length, key) =>
-      new Item(key, length.map(n => Encoded(new Array[Byte](n))).orNull)
+      new Item(key, length.map(n => Encoded(new Array[Byte](n))).orNull, length.getOrElse(0).toLong)
     }
 
   private def batched[A](
       function: Lengths,
-      rows: Iterator[Item[Int]]
-  )(use: Batches[Int] => A): A = {
-    val batches = new Batches(function, rows, (_, _) => ())
+      rows: Iterator[Item[Int, Image]]
+  )(use: Batches[Int, Image] => A): A = {
+    val batches = new Batches[Int, Image](function.open, rows, (_, _) => ())
     try use(batches)
     finally batches.close()
   }

@@ -2,9 +2,11 @@ package sparkdeep.models
 
 import java.io.{ByteArrayInputStream, File}
 import java.net.InetSocketAddress
+import java.nio.ByteBuffer
 import java.nio.file.{Files, Path}
 
 import scala.collection.mutable
+import scala.util.Random
 
 import com.sun.net.httpserver.HttpServer
 import org.scalatest.funsuite.AnyFunSuite
@@ -101,16 +103,31 @@ class ModelsSuite extends AnyFunSuite {
     }
   }
 
+  test("a damaged graph is read or refused, and nothing else") {
+    val (graph, random) = (Catalog.resource("catalog/ResNet18/model.onnx"), new Random(1))
+    val whole = GraphFile.parse(ByteBuffer.wrap(graph), "m")
+    assert(whole.weightFiles == Set(Catalog.Weights) && whole.operators("Conv"))
+    val refused = (1 to 5000).count { _ =>
+      val bytes = graph.take(if (random.nextBoolean()) graph.length else random.nextInt(9999) + 1)
+      for (_ <- 0 to random.nextInt(9))
+        bytes(random.nextInt(bytes.length)) = random.nextInt().toByte
+      try { GraphFile.parse(ByteBuffer.wrap(bytes), "m"); false }
+      catch { case _: ModelException => true }
+    }
+    assert(refused > 1000 && refused < 5000)
+  }
+
   test("a folder is copied, and no link may lead out of it") {
     val (folder, store) = (newFolder(), new Store)
     for (file <- Seq(Description.Graph, Description.File))
       Files.write(folder.resolve(file), Catalog.resource(s"catalog/ResNet18/$file"))
-    val first = store.folderModel("m", folder)
-    Files.write(folder.resolve(Description.Graph), weights)
-    assert(store.folderModel("m", folder).id != first.id)
-    assert(Files.size(first.folder.resolve(Description.Graph)) > weights.length)
+    Files.write(folder.resolve(Catalog.Weights), Array[Byte](1))
+    val first = store.localModel("m", folder)
+    Files.write(folder.resolve(Catalog.Weights), weights)
+    assert(store.localModel("m", folder).id != first.id)
+    assert(Files.size(first.folder.resolve(Catalog.Weights)) == 1)
     assertThrows[ModelException](store.write(first, folder))
     Files.createSymbolicLink(folder.resolve("weights"), first.folder.resolve(Description.Graph))
-    assertThrows[ModelException](store.folderModel("m", folder))
+    assertThrows[ModelException](store.localModel("m", folder))
   }
 }

@@ -6,11 +6,12 @@ import org.apache.spark.sql.catalyst.InternalRow
 import org.apache.spark.sql.catalyst.expressions._
 import org.apache.spark.sql.catalyst.plans.logical.{LogicalPlan, Project, UnaryNode}
 import org.apache.spark.sql.catalyst.plans.physical.Partitioning
-import org.apache.spark.sql.execution.{ProjectExec, SparkPlan, SparkStrategy, UnaryExecNode}
+import org.apache.spark.sql.execution.{ColumnarToRowExec, InputAdapter, ProjectExec, SparkPlan}
+import org.apache.spark.sql.execution.{SparkStrategy, UnaryExecNode, WholeStageCodegenExec}
 import org.apache.spark.sql.execution.metric.{SQLMetric, SQLMetrics}
 import org.apache.spark.sql.sparkdeep.Internals
 
-import sparkdeep.execution.{Batches, ImageFunction, Item}
+import sparkdeep.execution.{Batches, Item, RowFunction}
 import sparkdeep.runtime.Tally
 
 /** Plans the batching operator. */
@@ -23,7 +24,7 @@ private[catalyst] object Batching extends SparkStrategy {
   }
 
   def apply(plan: LogicalPlan): Seq[SparkPlan] = plan match {
-    // Rows wait in the operator, so it should not hold an image that nothing above it wants.
+    // Rows wait in the operator, so it should not hold a value that nothing above it wants.
     case project @ Project(columns, node: Batched) =>
       Seq(ProjectExec(columns, exec(node, node.child.output.filter(project.references.contains))))
     case node: Batched => Seq(exec(node, node.child.output))
@@ -33,7 +34,7 @@ private[catalyst] object Batching extends SparkStrategy {
   private def exec(node: Batched, kept: Seq[Attribute]): SparkPlan =
     SparkDeepExec(
       node.function,
-      node.input,
+      node.inputs,
       node.result,
       kept,
       node.tracksFile,
@@ -43,8 +44,8 @@ private[catalyst] object Batching extends SparkStrategy {
 
 /** Adds the column `result`. With `tracksFile`, the plan also calls `input_file_name()` or its kin. */
 private[catalyst] final case class Batched(
-    function: ImageFunction,
-    input: Expression,
+    function: RowFunction,
+    inputs: Seq[Expression],
     result: Attribute,
     tracksFile: Boolean,
     child: LogicalPlan
@@ -53,14 +54,14 @@ private[catalyst] final case class Batched(
   override def producedAttributes: AttributeSet = AttributeSet(result)
   override def maxRows: Option[Long] = child.maxRows
   override def simpleString(maxFields: Int): String =
-    s"SparkDeep ${function.name}($input) AS $result"
+    s"SparkDeep ${function.name}(${inputs.mkString(", ")}) AS $result"
   protected def withNewChildInternal(newChild: LogicalPlan): LogicalPlan = copy(child = newChild)
 }
 
 /** `mapPartitions` over Spark's internal rows: gives the `kept` columns, and `result`. */
 private[catalyst] final case class SparkDeepExec(
-    function: ImageFunction,
-    input: Expression,
+    function: RowFunction,
+    inputs: Seq[Expression],
     result: Attribute,
     kept: Seq[Attribute],
     tracksFile: Boolean,
@@ -71,41 +72,69 @@ private[catalyst] final case class SparkDeepExec(
   override def outputPartitioning: Partitioning = child.outputPartitioning
   override def outputOrdering: Seq[SortOrder] = child.outputOrdering
   override def simpleString(maxFields: Int): String =
-    s"$nodeName ${function.name}($input) AS $result"
+    s"$nodeName ${function.name}(${inputs.mkString(", ")}) AS $result"
   protected def withNewChildInternal(newChild: SparkPlan): SparkPlan = copy(child = newChild)
 
   override lazy val metrics: Map[String, SQLMetric] = Map(
-    "images" -> SQLMetrics.createMetric(sparkContext, "images"),
-    "failures" -> SQLMetrics.createMetric(sparkContext, "unreadable images"),
+    "rows" -> SQLMetrics.createMetric(sparkContext, "rows"),
+    "failures" -> SQLMetrics.createMetric(sparkContext, "unreadable rows"),
     "decodeTime" -> SQLMetrics.createNanoTimingMetric(sparkContext, "decode time"),
     "modelTime" -> SQLMetrics.createNanoTimingMetric(sparkContext, "model time")
   )
 
+  /** Straight over a columnar scan, rows are read in place, without Spark's copy of each. */
+  private def source: RDD[InternalRow] = child match {
+    case WholeStageCodegenExec(ColumnarToRowExec(InputAdapter(scan))) =>
+      scan.executeColumnar().flatMap(batch => Iterator.tabulate(batch.numRows)(batch.getRow))
+    case _ => child.execute()
+  }
+
+  /** A row's arguments, valid until the next row's; null if one of them is. */
+  private def argumentsOf(columns: Seq[Attribute], partition: Int): InternalRow => Array[Any] = {
+    val (project, fields) =
+      if (inputs.forall(_.isInstanceOf[Attribute]))
+        (identity[InternalRow] _, BindReferences.bindReferences(inputs, columns))
+      else {
+        val projection = MutableProjection.create(inputs, columns)
+        projection.initialize(partition)
+        (projection, inputs.indices.map(i => BoundReference(i, inputs(i).dataType, true)))
+      }
+    val (getters, values) = (fields.toArray, new Array[Any](inputs.size))
+    row => {
+      val projected = project(row)
+      var i = 0
+      while (i < values.length && { values(i) = getters(i).eval(projected); values(i) != null })
+        i += 1
+      if (i == values.length) values else null
+    }
+  }
+
   protected def doExecute(): RDD[InternalRow] = {
     val counters = metrics
-    def report(images: Int, tally: Tally): Unit = {
-      counters("images") += images.toLong
+    def report(rows: Int, tally: Tally): Unit = {
+      counters("rows") += rows.toLong
       counters("failures") += tally.failures.size.toLong
       counters("decodeTime") += tally.decodeNanos
       counters("modelTime") += tally.modelNanos
     }
     val columns = child.output
-    child.execute().mapPartitionsWithIndex { (partition, rows) =>
-      val argument = MutableProjection.create(Seq(input), columns)
-      argument.initialize(partition)
+    source.mapPartitionsWithIndex { (partition, rows) =>
+      val arguments = argumentsOf(columns, partition)
       val keep = UnsafeProjection.create(kept, columns)
-      val read = Values.imageReader(input.dataType).get
+      val read = function.reader(inputs.map(_.dataType))
       def markFile(): () => Unit = if (tracksFile) Internals.markInputFile() else () => ()
 
       // The scan runs ahead of the output, so each has its own idea of the current file.
       var returnToScan = markFile()
       val items = rows.map { row =>
-        val value = argument(row).get(0, input.dataType)
+        val values = arguments(row)
+        val input = if (values == null) null else read(values)
         val copy = keep(row).copy()
-        val image = if (value == null) null else read(value)
-        new Item((copy, markFile()), image, copy.getSizeInBytes.toLong)
+        val bytes = copy.getSizeInBytes + (if (input == null) 0 else function.bytes(input))
+        new Item((copy, markFile()), input, bytes)
       }
-      val results = new Batches(function, items, report)
+      val results =
+        new Batches[(UnsafeRow, () => Unit), function.Input](function.open(_), items, report)
       val joined = new JoinedRow
       val project = UnsafeProjection.create(output, output)
 

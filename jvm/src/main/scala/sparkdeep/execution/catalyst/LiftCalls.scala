@@ -10,14 +10,14 @@ import org.apache.spark.sql.catalyst.plans.logical._
 import org.apache.spark.sql.catalyst.rules.Rule
 
 /**
- * Moves each `ImageCall` that every row evaluates into a `Batched` operator, where all its copies become
+ * Moves each `ModelCall` that every row evaluates into a `Batched` operator, where all its copies become
  * one column. Any other call stays an expression, and so keeps the guard or lambda around it.
  */
 private[catalyst] object LiftCalls extends Rule[LogicalPlan] with PredicateHelper {
 
   def apply(plan: LogicalPlan): LogicalPlan = {
     def anywhere(test: Expression => Boolean) = plan.exists(_.expressions.exists(_.exists(test)))
-    if (!anywhere(_.isInstanceOf[ImageCall])) plan
+    if (!anywhere(_.isInstanceOf[ModelCall])) plan
     else {
       val tracksFile = anywhere {
         case _: InputFileName | _: InputFileBlockStart | _: InputFileBlockLength => true
@@ -38,15 +38,15 @@ private[catalyst] object LiftCalls extends Rule[LogicalPlan] with PredicateHelpe
   }
 
   /** The innermost calls that are evaluated whenever `expression` is. */
-  private def certain(expression: Expression): Seq[ImageCall] = expression match {
-    case call: ImageCall =>
-      val inner = certain(call.input)
+  private def certain(expression: Expression): Seq[ModelCall] = expression match {
+    case call: ModelCall =>
+      val inner = call.inputs.flatMap(certain)
       if (inner.nonEmpty || call.exists(_.isInstanceOf[OuterReference])) inner else Seq(call)
     case _: Or => certain(expression.children.head)
     case _     => Calls.unguardedChildren(expression).flatMap(certain)
   }
 
-  private def candidates(node: LogicalPlan): Seq[ImageCall] = node match {
+  private def candidates(node: LogicalPlan): Seq[ModelCall] = node match {
     case _: Project | _: Sort | _: Generate               => node.expressions.flatMap(certain)
     case filter: Filter if filter.condition.deterministic =>
       splitConjunctivePredicates(filter.condition).flatMap(certain).take(1)
@@ -80,7 +80,7 @@ private[catalyst] object LiftCalls extends Rule[LogicalPlan] with PredicateHelpe
           val alias = Alias(call, "result")()
           (Project(project.projectList :+ alias, project.child), alias.toAttribute)
         case _ =>
-          val batched = Batched(call.function, call.input, result, tracksFile, below)
+          val batched = Batched(call.function, call.inputs, result, tracksFile, below)
           (conditions.reduceOption(And).fold[LogicalPlan](batched)(Filter(_, batched)), result)
       }
       val next = if (isFilter) child else replace(node, call, column).withNewChildren(Seq(child))
@@ -88,7 +88,7 @@ private[catalyst] object LiftCalls extends Rule[LogicalPlan] with PredicateHelpe
     }
   }
 
-  private def replace(node: LogicalPlan, call: ImageCall, column: Attribute): LogicalPlan =
+  private def replace(node: LogicalPlan, call: ModelCall, column: Attribute): LogicalPlan =
     node match {
       case _: Aggregate =>
         node.transformExpressionsUp { case a: AggregateExpression =>
@@ -102,7 +102,7 @@ private[catalyst] object LiftCalls extends Rule[LogicalPlan] with PredicateHelpe
     def isLeaf(e: Expression): Boolean =
       e.isInstanceOf[AggregateExpression] || aggregate.groupingExpressions.exists(e.semanticEquals)
     def hasCall(e: Expression): Boolean =
-      !isLeaf(e) && (e.isInstanceOf[ImageCall] || e.children.exists(hasCall))
+      !isLeaf(e) && (e.isInstanceOf[ModelCall] || e.children.exists(hasCall))
 
     val (outer, plain) = aggregate.aggregateExpressions.partition(hasCall)
     val leaves = mutable.LinkedHashMap.empty[Expression, Alias]
@@ -134,6 +134,6 @@ private[catalyst] object Calls {
 
   def replace(expression: Expression, call: Expression, column: Attribute): Expression =
     expression.transformDown {
-      case copy: ImageCall if copy.eq(call) || copy.semanticEquals(call) => column
+      case copy: ModelCall if copy.eq(call) || copy.semanticEquals(call) => column
     }
 }

@@ -33,7 +33,7 @@ private[catalyst] object PullFilters extends PredicateHelper {
         val (child, deeper) = apply(filter.child, call, result)
         val (before, after) = splitConjunctivePredicates(filter.condition).span(!uses(_))
         // Later calls move too: the earlier one may be their guard.
-        val (up, down) = after.partition(_.exists(_.isInstanceOf[ImageCall]))
+        val (up, down) = after.partition(_.exists(_.isInstanceOf[ModelCall]))
         val rest = (before ++ down).reduceOption(And).fold(child)(Filter(_, child))
         if (deeper.isEmpty && up.isEmpty) untouched else (rest, deeper ++ raised(up))
 

@@ -12,8 +12,10 @@ import scala.util.control.NonFatal
 import com.twelvemonkeys.imageio.plugins.tiff.TIFFImageReaderSpi
 import com.twelvemonkeys.imageio.plugins.webp.WebPImageReaderSpi
 
+import sparkdeep.runtime.Content
+
 /** An image as a row holds it. */
-private[sparkdeep] sealed trait Image { def data: Array[Byte] }
+private[sparkdeep] sealed trait Image extends Content
 
 /** The bytes of an image file. */
 private[sparkdeep] final case class Encoded(data: Array[Byte]) extends Image

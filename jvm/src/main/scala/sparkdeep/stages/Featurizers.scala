@@ -9,11 +9,10 @@ import org.apache.spark.sql.{Column, SparkSession}
 import sparkdeep.execution.Score
 
 /**
- * Adds a Vector of each image's features, for an estimator to learn from. Executors remember
+ * Adds a Vector of each row's features, for an estimator to learn from. Executors remember
  * features, since fitting asks for each row's more than once.
  */
-final class DeepImageFeaturizer(override val uid: String) extends ImageStage {
-  def this() = this(Identifiable.randomUID("DeepImageFeaturizer"))
+sealed abstract class Featurizer(input: String) extends ContentStage(input) {
   setDefault(handleInvalid -> "error")
 
   private[stages] def output: String = "features"
@@ -22,11 +21,24 @@ final class DeepImageFeaturizer(override val uid: String) extends ImageStage {
     score.copy(cacheBytes =
       JavaUtils.byteStringAsBytes(spark.conf.get("spark.sparkdeep.featureCacheSize", "128m"))
     )
+}
 
+final class DeepImageFeaturizer(override val uid: String) extends Featurizer("image") {
+  def this() = this(Identifiable.randomUID("DeepImageFeaturizer"))
   override def copy(extra: ParamMap): DeepImageFeaturizer = copied(extra)
 }
 
 object DeepImageFeaturizer extends MLReadable[DeepImageFeaturizer] {
   def read: MLReader[DeepImageFeaturizer] = new StageReader(new DeepImageFeaturizer(_))
   override def load(path: String): DeepImageFeaturizer = super.load(path)
+}
+
+final class DeepTextFeaturizer(override val uid: String) extends Featurizer("text") {
+  def this() = this(Identifiable.randomUID("DeepTextFeaturizer"))
+  override def copy(extra: ParamMap): DeepTextFeaturizer = copied(extra)
+}
+
+object DeepTextFeaturizer extends MLReadable[DeepTextFeaturizer] {
+  def read: MLReader[DeepTextFeaturizer] = new StageReader(new DeepTextFeaturizer(_))
+  override def load(path: String): DeepTextFeaturizer = super.load(path)
 }

@@ -1,20 +1,17 @@
-"""`DeepImageFeaturizer`."""
+"""`DeepImageFeaturizer` and `DeepTextFeaturizer`."""
 
 import re
 from typing import Any
 
 from pyspark.sql import SparkSession
 
-from sparkdeep.stages.image_stage import ImageStage
+from sparkdeep.stages.content_stage import ContentStage
 
 _CACHE_SIZE = "spark.sparkdeep.featureCacheSize"
 
 
-class DeepImageFeaturizer(ImageStage):
-    """Adds a Vector of each image's features, for an estimator to learn from.
-
-    Executors remember features, since fitting asks for each row's more than once.
-    """
+class _Featurizer(ContentStage):
+    """Executors remember features, since fitting asks for each row's more than once."""
 
     def __init__(self, **params: Any) -> None:
         super().__init__(**params)
@@ -29,3 +26,13 @@ class DeepImageFeaturizer(ImageStage):
         if size is None:
             raise ValueError(f"{_CACHE_SIZE} must be a size such as 512m, or 0, not {setting!r}.")
         return {"cache_bytes": int(size[1]) << 10 * ("kmgt".index(size[2]) + 1 if size[2] else 0)}
+
+
+class DeepImageFeaturizer(_Featurizer):
+    """Adds a Vector of each image's features, for an estimator to learn from."""
+
+
+class DeepTextFeaturizer(_Featurizer):
+    """Adds a Vector of each text's features, for an estimator to learn from."""
+
+    _takes = "text"

@@ -1,0 +1,26 @@
+package sparkdeep
+
+import java.nio.file.Path
+
+import scala.annotation.varargs
+
+import org.apache.spark.sql.{Column, DataFrame}
+
+import sparkdeep.models.CatalogEntry
+
+/** The API for Java, as static methods. A predictor's options are its `with` methods. */
+object SparkDeep {
+  def classifier(model: String): Classifier = Classifier(model)
+  def embedder(model: String): Embedder = Embedder(model)
+  def predictor(model: String): Predictor = Predictor(model)
+
+  @varargs def readImages(paths: String*): DataFrame = sparkdeep.readImages(paths)
+  @varargs def streamImages(paths: String*): DataFrame = sparkdeep.readImages(paths, stream = true)
+  def readFile(path: Column): Column = sparkdeep.readFile(path)
+  def decodeImage(image: Column): Column = sparkdeep.decodeImage(image)
+  def imageError(image: Column): Column = sparkdeep.imageError(image)
+
+  def listModels(): java.util.List[CatalogEntry] = java.util.List.of(sparkdeep.listModels(): _*)
+  def fetch(model: String): Path = sparkdeep.fetch(model)
+  def fetch(model: String, out: String): Path = sparkdeep.fetch(model, out)
+}

@@ -1,0 +1,44 @@
+package sparkdeep.execution
+
+import org.apache.spark.TaskContext
+
+import sparkdeep.runtime.{SharedCache, Tally}
+
+/** A worker on a model that the executor loads once, under `key`. */
+private[sparkdeep] abstract class ModelWorker[M <: AutoCloseable, -A](key: Any, load: () => M)
+    extends Worker[A] {
+  private val held = ModelWorker.loaded.lease(key)(load())
+
+  /** The model, for what is safe to ask of it when closed. */
+  protected final def model: M = held.value.asInstanceOf[M]
+
+  protected def runOn(model: M, inputs: IndexedSeq[A], tally: Tally): Seq[Any]
+
+  final def run(inputs: IndexedSeq[A], tally: Tally): Seq[Any] = {
+    // The task may end, and give up `held`, while this batch runs.
+    val own = ModelWorker.loaded.lease(key)(load())
+    try runOn(own.value.asInstanceOf[M], inputs, tally)
+    finally own.close()
+  }
+
+  final override def close(): Unit = held.close()
+}
+
+private[sparkdeep] object ModelWorker {
+  private val loaded = new SharedCache[Any, AutoCloseable](capacity = 4)
+
+  def checkOptions(batchSize: Int, device: String): Unit = {
+    require(batchSize >= 0, s"batchSize must be 1 or more, or 0 to have it chosen, not $batchSize.")
+    require(Set("auto", "cpu", "gpu")(device), s"device must be auto, cpu or gpu, not $device.")
+  }
+
+  /** The GPU to use, if any: the one that Spark assigned to the task. */
+  def gpu(device: String, task: Option[TaskContext]): Option[Int] = {
+    val assigned = task.flatMap(_.resources().get("gpu")).flatMap(_.addresses.headOption)
+    device match {
+      case "cpu" => None
+      case "gpu" => Some(assigned.fold(0)(_.toInt))
+      case _     => assigned.map(_.toInt)
+    }
+  }
+}

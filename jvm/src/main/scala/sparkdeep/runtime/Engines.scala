@@ -1,0 +1,140 @@
+package sparkdeep.runtime
+
+import java.nio.file.Path
+import java.util.Collections
+
+import scala.util.control.NonFatal
+
+import ai.djl.{Device, MalformedModelException, Model}
+import ai.djl.engine.Engine
+import ai.djl.huggingface.tokenizers.jni.LibUtils
+import ai.djl.onnxruntime.engine.{OrtEngineProvider, OrtSymbolBlock}
+import ai.onnxruntime.{OrtEnvironment, OrtException, OrtProvider, OrtSession}
+import ai.onnxruntime.providers.OrtCUDAProviderOptions
+
+import sparkdeep.{BackendException, ModelException}
+
+/** The one place where DJL and ONNX Runtime start, and where graphs are loaded. */
+private[sparkdeep] object Engines {
+
+  /**
+   * Runs a call on which DJL would report home. An OPT_OUT_TRACKING=1 in the environment both wins
+   * over the property and reads as false. Offline mode stops the report too, but would also stop
+   * the user's own model zoo, so it lasts only for this call.
+   */
+  def silently[A](call: => A): A = synchronized {
+    System.setProperty("OPT_OUT_TRACKING", "true")
+    val offline = sys.props.put("ai.djl.offline", "true")
+    try call
+    finally offline.fold(sys.props -= "ai.djl.offline")(sys.props += "ai.djl.offline" -> _)
+  }
+
+  /** Loads DJL's registry of engines. In a shaded jar, it may not find ONNX Runtime by itself. */
+  lazy val registry: Unit = silently(Engine.registerEngine(new OrtEngineProvider))
+
+  /** DJL's ONNX Runtime engine. A failure is kept, since a second try would hide its cause. */
+  def onnx: Engine = started.fold(error => throw error, identity)
+
+  private lazy val started: Either[BackendException, Engine] =
+    try Right(start())
+    catch {
+      case e @ (NonFatal(_) | _: LinkageError) =>
+        Left(
+          new BackendException(
+            s"ONNX Runtime could not start in this JVM: ${rootCause(e)}. Its libraries are " +
+              s"unpacked into java.io.tmpdir (${sys.props("java.io.tmpdir")}), which must allow " +
+              "execution, and on Linux they need glibc 2.28 or later.",
+            e
+          )
+        )
+    }
+
+  /** Loads the tokenizers' native library. */
+  def tokenizers(): Unit = {
+    // On a host with a GPU, DJL would download a CUDA build that tokenizing does not use.
+    System.getProperties.putIfAbsent("RUST_FLAVOR", "cpu")
+    try silently(LibUtils.checkStatus())
+    catch {
+      case e @ (NonFatal(_) | _: LinkageError) =>
+        throw new BackendException(
+          s"The tokenizers library could not start in this JVM: ${rootCause(e)}. It is " +
+            "unpacked into DJL_CACHE_DIR (by default ~/.djl.ai), and on Linux needs glibc 2.34.",
+          e
+        )
+    }
+  }
+
+  private def rootCause(error: Throwable): Throwable =
+    Iterator.iterate(error)(_.getCause).takeWhile(_ != null).take(16).toList.last
+
+  private def start(): Engine = {
+    for (
+      (key, value) <- Seq(
+        "ai.djl.onnx.disable_alternative" -> "true",
+        "ai.djl.onnxruntime.num_threads" -> "1",
+        "ai.djl.onnxruntime.num_interop_threads" -> "1"
+      )
+    ) System.getProperties.putIfAbsent(key, value)
+    registry
+    val engine = Engine.getEngine("OnnxRuntime")
+    // DJL would find this out by trying CUDA, and log a warning on every machine that has none.
+    if (!OrtEnvironment.getAvailableProviders.contains(OrtProvider.CUDA))
+      hiddenField(classOf[Engine], "defaultDevice").set(engine, Device.cpu)
+    engine
+  }
+
+  private def hiddenField(owner: Class[_], name: String): java.lang.reflect.Field = {
+    val field = owner.getDeclaredField(name)
+    field.setAccessible(true)
+    field
+  }
+
+  /**
+   * A model, and its session, which DJL hides. DJL's own way to run one tells no shapes, computes
+   * every output, and misplaces strings. Without `tuned` a graph loads quickly, to be looked at.
+   */
+  def load(name: String, graph: Path, gpu: Option[Int], tuned: Boolean): (Model, OrtSession) = {
+    // The device stays the CPU for DJL, which would otherwise add CUDA itself, with TF32 on.
+    val model = onnx.newModel(name, Device.cpu)
+    val options = new OrtSession.SessionOptions
+    try {
+      options.setIntraOpNumThreads(1)
+      options.setInterOpNumThreads(1)
+      if (!tuned) {
+        options.setOptimizationLevel(OrtSession.SessionOptions.OptLevel.NO_OPT)
+        options.addConfigEntry("session.disable_prepacking", "1")
+      }
+      gpu.foreach(addCuda(options, _))
+      model.load(graph, null, Collections.singletonMap("sessionOptions", options))
+      val session = hiddenField(classOf[OrtSymbolBlock], "session").get(model.getBlock)
+      (model, session.asInstanceOf[OrtSession])
+    } catch {
+      case NonFatal(e) =>
+        model.close()
+        if (!e.isInstanceOf[MalformedModelException]) throw e
+        val why = e.getCause.getMessage
+        val hint =
+          if (why.matches("(?s).*(IR version|opset).*"))
+            " `sparkdeep convert` writes an older form."
+          else ""
+        throw new ModelException(s"$name could not be loaded: $why$hint", e)
+    } finally options.close()
+  }
+
+  private def addCuda(options: OrtSession.SessionOptions, gpu: Int): Unit =
+    try {
+      val cuda = new OrtCUDAProviderOptions(gpu)
+      try {
+        cuda.add("use_tf32", "0")
+        options.addCUDA(cuda)
+      } finally cuda.close()
+    } catch {
+      case e: OrtException =>
+        throw new BackendException(
+          "A GPU was asked for or assigned, but ONNX Runtime cannot use one. Put " +
+            "com.microsoft.onnxruntime:onnxruntime_gpu:1.28.0 first on the classpath, or pass " +
+            s"""device="cpu". (${e.getMessage})""",
+          e
+        )
+    }
+}

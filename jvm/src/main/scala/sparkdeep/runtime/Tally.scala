@@ -1,0 +1,32 @@
+package sparkdeep.runtime
+
+import java.util.concurrent.atomic.LongAdder
+
+/** What happened while a batch ran. Only the thread that runs the batch writes to it. */
+private[sparkdeep] final class Tally {
+  var failures: List[String] = Nil
+  var decodeNanos: Long = 0
+  var modelNanos: Long = 0
+
+  def decoding[A](decode: => Either[String, A]): Either[String, A] = {
+    val start = System.nanoTime
+    val result = decode
+    decodeNanos += System.nanoTime - start
+    result.left.foreach(failures ::= _)
+    result
+  }
+
+  def modelling[A](rows: Int)(run: => A): A = {
+    val start = System.nanoTime
+    val result = run
+    modelNanos += System.nanoTime - start
+    Tally.rowsRun.add(rows.toLong)
+    result
+  }
+}
+
+private[sparkdeep] object Tally {
+
+  /** How many rows this JVM has put through a model. */
+  val rowsRun: LongAdder = new LongAdder
+}

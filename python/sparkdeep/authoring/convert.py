@@ -1,0 +1,141 @@
+"""`convert`: from a model of any framework to a model folder."""
+
+import json
+import os
+from collections.abc import Mapping, Sequence
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import onnx
+
+from sparkdeep.authoring import describe, extras, graphs, verify
+from sparkdeep.authoring.prepare import downgraded, prepare
+from sparkdeep.authoring.source import Exported, Request, named_examples
+from sparkdeep.errors import ModelError, SparkdeepError
+from sparkdeep.models import disk, store
+from sparkdeep.models.description import (
+    DESCRIPTION,
+    GRAPH,
+    SPARSE_GRAPH,
+    format_description,
+)
+from sparkdeep.models.gather import gather
+from sparkdeep.models.graph_file import read_graph
+from sparkdeep.models.hub_models import HubModel, split_name
+from sparkdeep.runtime.engine import onnxruntime
+from sparkdeep.runtime.onnx_model import OnnxModel
+
+_FILES = (
+    dict.fromkeys((".pt", ".pth", ".pt2", ".ts", ".torchscript"), ("from_torch", "from_file"))
+    | dict.fromkeys((".keras", ".h5", ".hdf5"), ("from_tensorflow", "from_keras"))
+    | {".pb": ("from_tensorflow", "from_frozen_graph")}
+)
+
+
+def convert(
+    source: Any,
+    out: str | os.PathLike[str],
+    *,
+    example_inputs: Any = None,
+    output_names: Sequence[str] | None = None,
+    preprocessing: Mapping[str, Any] | str | None = None,
+    labels: Sequence[str] | None = None,
+    activation: str | None = None,
+    features: str | None = None,
+) -> Path:
+    """Write a model folder, if it gives the source's answers. `docs/own-models.md` has the rules.
+
+    `source` is a timm or Hugging Face name, a PyTorch or Keras model, or a file or folder of
+    those, of TensorFlow or of ONNX. With `preprocessing` the result takes images or text.
+    """
+    out = Path(out).expanduser()
+    if out.exists() and not (out.is_dir() and not disk.names(out)):
+        raise ModelError(f"{out} already holds other files. Name a new folder.")
+    if isinstance(labels, str):
+        raise TypeError("labels is a list of strings.")
+    onnxruntime()  # With its telemetry off, before a framework imports it.
+    name = os.fspath(source) if isinstance(source, str | os.PathLike) else type(source).__name__
+    output_names = [output_names] if isinstance(output_names, str) else output_names
+    asked = {"labels": None if labels is None else list(map(str, labels)), "activation": activation}
+    size = preprocessing.get("input_size") if isinstance(preprocessing, Mapping) else None
+    if size and isinstance(preprocessing, Mapping) and preprocessing.get("layout") == "NHWC":
+        size = [*size[1:], size[0]]
+
+    with disk.temporary(disk.scratch()) as work:
+        work.mkdir()
+        request = Request(work / GRAPH, example_inputs, output_names, features, size)
+        try:
+            exported = _export(source, name, request)
+        except SparkdeepError:
+            raise
+        except Exception as error:  # Frameworks raise anything.
+            raise ModelError(f"{name} could not be converted: {error}") from error
+        model = read_graph(work / GRAPH, name)
+        model = downgraded(model, name) or model
+        origins = describe.choose_outputs(model.graph, output_names)
+        fields = describe.fields_for(
+            model.graph, exported.fields, origins, preprocessing, asked, features, work
+        )
+        graphs.pool_instead_of_mean(model.graph)
+        graphs.prune(model.graph)
+        (work / GRAPH).unlink()
+        onnx.save(model, work / GRAPH)
+        (work / DESCRIPTION).write_text(format_description(fields))
+        stored = prepare(store.keep(name, partial(_move, name, work)))
+    verify.same_answers(stored, exported, origins)
+    return store.write(stored, out)
+
+
+def _move(name: str, work: Path, folder: Path) -> None:
+    def take(file: str, target: Path) -> bool:
+        return (work / file).exists() and bool((work / file).rename(target))
+
+    gather(name, GRAPH, True, take, folder)
+
+
+def _export(source: Any, name: str, request: Request) -> Exported:
+    def call(module: str, function: str, argument: Any) -> Exported:
+        exported: Exported = getattr(extras.load(module), function)(argument, request)
+        return exported
+
+    if not isinstance(source, str | os.PathLike):
+        libraries = {kind.__module__.partition(".")[0] for kind in type(source).__mro__}
+        if libraries & {"keras", "tf_keras"}:
+            return call("from_tensorflow", "from_keras", source)
+        if "sentence_transformers" in libraries:
+            return call("from_text", "from_text", source)
+        if "torch" in libraries:
+            return call("from_torch", "from_module", source)
+        raise ModelError(f"convert takes a name, a path, or a PyTorch or Keras model, not {name}.")
+    path = Path(name).expanduser()
+    if name.startswith("hf://") and split_name(name)[2]:
+        return _from_onnx(HubModel(name).resolve(), request)
+    if path.suffix == ".onnx" or (path / GRAPH).exists():
+        return _from_onnx(store.local_model(name, path), request)
+    if (path / "saved_model.pb").exists() or path.name == "saved_model.pb":
+        return call("from_tensorflow", "from_saved_model", path if path.is_dir() else path.parent)
+    if (path / "config.json").exists():
+        return call("from_text", "from_text", str(path))
+    if path.is_file() and path.suffix in _FILES:
+        return call(*_FILES[path.suffix], path)
+    repository = name.removeprefix("hf://")
+    if path.exists() or path.suffix in _FILES or repository.count("/") != 1 or name[0] in "./~":
+        raise ModelError(
+            f"{name} is not a model that convert knows. It takes a hub name such as "
+            "timm/resnet18.a1_in1k, a SavedModel or Hugging Face folder, or a file that exists "
+            f"and ends in .onnx, {', '.join(_FILES)}."
+        )
+    if repository.startswith("timm/"):
+        return call("from_torch", "from_timm", repository)
+    return call("from_text", "from_text", repository)
+
+
+def _from_onnx(source: store.StoredModel, request: Request) -> Exported:
+    store.link_files(source, request.graph.parent, but=(DESCRIPTION, SPARSE_GRAPH))
+    fields = json.loads((source.folder / DESCRIPTION).read_bytes()) | {"sparse_inputs": None}
+    model = OnnxModel(source.name, prepare(source).folder / GRAPH, None, 0)
+    names, examples = named_examples(request.examples)
+    if names and examples:
+        examples = [examples[names.index(spec.name)] for spec in model.signature.inputs]
+    return Exported(partial(verify.run_rows, model), examples, fields)

@@ -1,0 +1,48 @@
+"""A model in its own framework, on its way to a model folder."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from sparkdeep.runtime.onnx_model import Tensor
+
+
+class Request(NamedTuple):
+    """What the user told `convert`. The exporter writes `graph`, and other files beside it."""
+
+    graph: Path
+    examples: Any
+    output_names: Sequence[str] | None
+    features: str | None
+    image_size: Sequence[int] | None
+
+
+@dataclass(frozen=True)
+class Exported:
+    """`run` is the source: it takes a tensor for each input of the graph, and gives one for each
+    output. `fields` is what the source knows of its description."""
+
+    run: Callable[[list[Tensor]], Sequence[Tensor]]
+    examples: list[Tensor] | None = None
+    fields: dict[str, Any] = field(default_factory=dict)
+    run_texts: Callable[[list[str]], Tensor] | None = None
+
+
+def named_examples(examples: Any) -> tuple[list[str] | None, list[Tensor] | None]:
+    """A batch for one input, or a tuple, list or dict of them: their names, if any, and values."""
+    if examples is None:
+        return None, None
+    names = list(examples) if isinstance(examples, Mapping) else None
+    several = isinstance(examples, tuple) or (
+        isinstance(examples, list) and all(hasattr(item, "shape") for item in examples)
+    )
+    values = list(examples.values()) if names else examples if several else [examples]
+    return names, [np.asarray(v.detach().cpu() if hasattr(v, "detach") else v) for v in values]
+
+
+def resized(example: Tensor, axis: int, length: int) -> Tensor:
+    """The example, cut or repeated along an axis."""
+    return example.take(np.arange(length) % example.shape[axis], axis)

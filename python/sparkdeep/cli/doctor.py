@@ -1,0 +1,109 @@
+"""`sparkdeep doctor`: tries each thing that a job needs, and names the fix for what fails."""
+
+import argparse
+import os
+import sys
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import pyspark
+
+import sparkdeep
+from sparkdeep.backends.jars import jars
+from sparkdeep.backends.session import SPARK_VERSION, active_session, prepare_workers, session
+from sparkdeep.cli.local_spark import java_version, start_spark
+from sparkdeep.models import store
+from sparkdeep.runtime import engine
+
+
+def _spark() -> str:
+    home = os.environ.get("SPARK_HOME")
+    if home and not any(Path(home).glob(f"jars/spark-core_*-{pyspark.__version__}.jar")):
+        raise sparkdeep.BackendError(
+            f"SPARK_HOME ({home}) is not Spark {pyspark.__version__}, as pyspark is. Unset it, or "
+            "install its version of pyspark."
+        )
+    return f"{start_spark('sparkdeep doctor', None).version}, which starts"
+
+
+def _jars() -> str:
+    return ", ".join(jar.name for jar in jars("2.12" if SPARK_VERSION < (4, 0) else "2.13"))
+
+
+def _needs_spark() -> Any:
+    if active_session() is None:
+        raise sparkdeep.BackendError("Not tried, since Spark does not start.")
+    return session()
+
+
+def _jvm_natives() -> str:
+    from sparkdeep.backends.jvm import JvmBackend
+
+    jvm = JvmBackend(_needs_spark())
+    jvm.start_engine()
+    return jvm.natives()
+
+
+def _python_natives() -> str:
+    import tokenizers
+
+    runtime = engine.onnxruntime()
+    gpu = "with" if engine.CUDA in runtime.get_available_providers() else "without"
+    return f"ONNX Runtime {runtime.__version__}, {gpu} CUDA; tokenizers {tokenizers.__version__}"
+
+
+def _workers() -> str:
+    context = _needs_spark().sparkContext
+    prepare_workers()
+    try:
+        found = context.parallelize([0], 1).map(lambda _: __import__("sparkdeep").__version__)
+        return f"sparkdeep {found.first()} in {context.pythonExec}"
+    except Exception as error:
+        raise sparkdeep.BackendError(
+            f"{context.pythonExec} cannot run sparkdeep. Set PYSPARK_PYTHON={sys.executable}."
+        ) from error
+
+
+def _cache() -> str:
+    entries = sparkdeep.list_models()
+    cached = [entry.name for entry in entries if store.place("weights", entry.sha256).exists()]
+    if not store.place("models", ".new").is_relative_to(store.home()):
+        raise sparkdeep.BackendError(
+            f"{store.home()} cannot be written to, so each process downloads the models that it "
+            "lacks again. Set SPARKDEEP_HOME to a folder that can."
+        )
+    return f"{store.home()}, with {', '.join(cached) or 'no models yet'}"
+
+
+def _backend() -> str:
+    from sparkdeep import backends
+
+    return backends.choose("auto", active_session(), needs_engine=True).name
+
+
+_CHECKS: dict[str, Callable[[], str]] = {
+    "Java": java_version,
+    "Spark": _spark,
+    "jars": _jars,
+    "JVM natives": _jvm_natives,
+    "Python natives": _python_natives,
+    "Python workers": _workers,
+    "cache": _cache,
+    "backend": _backend,
+}
+
+
+def run(args: argparse.Namespace) -> None:
+    print(f"sparkdeep {sparkdeep.__version__}, Python {sys.version.split()[0]}")
+    faults = 0
+    for name, check in _CHECKS.items():
+        try:
+            print(f"ok     {name:15} {check()}", flush=True)
+        except Exception as error:  # Whatever goes wrong is the finding.
+            faults += 1
+            print(f"FAULT  {name:15} {error}", flush=True)
+    if spark := active_session():
+        spark.stop()
+    if faults:
+        sys.exit(1)

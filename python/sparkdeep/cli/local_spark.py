@@ -1,0 +1,40 @@
+"""The Spark that commands run on."""
+
+import os
+import re
+import shutil
+import subprocess
+from pathlib import Path
+
+from pyspark.sql import SparkSession
+
+from sparkdeep.errors import BackendError
+
+
+def java_version() -> str:
+    """Of the Java that Spark would start, if it is new enough."""
+    home = os.environ.get("JAVA_HOME")
+    java = shutil.which("java", path=Path(home, "bin") if home else None)
+    text = subprocess.run([java, "-version"], capture_output=True, text=True).stderr if java else ""
+    found = re.search(r'version "((\d+)[^"]*)"', text)
+    if found is None or int(found[2]) < 17:
+        has = f", not {found[1]}" if found else ""
+        raise BackendError(f"Spark needs Java 17 or later{has}. Install it, or set JAVA_HOME.")
+    return found[1]
+
+
+def start_spark(name: str, master: str | None) -> SparkSession:
+    java_version()
+    os.environ.setdefault(
+        "LOG4J_CONFIGURATION_FILE", str(Path(__file__).with_name("log4j2.properties"))
+    )
+    builder = (
+        SparkSession.builder.appName(name)
+        .master(master or "local[*]")
+        .config("spark.ui.showConsoleProgress", False)
+        .config("spark.sql.files.maxPartitionBytes", "8m")  # Progress is counted in tasks.
+    )
+    if master is None:
+        os.environ.setdefault("SPARK_LOCAL_IP", "127.0.0.1")
+        builder = builder.config("spark.ui.enabled", False)
+    return builder.getOrCreate()

@@ -1,0 +1,78 @@
+"""A graph's inputs and outputs."""
+
+import math
+from collections.abc import Iterable
+from dataclasses import dataclass
+from functools import cache
+from typing import Any
+
+from sparkdeep.models.description import GRAPH
+from sparkdeep.models.store import StoredModel
+from sparkdeep.runtime.engine import open_session
+
+# NumPy's name for each type of element that sparkdeep supports, by its name in ONNX.
+DTYPES = {"float": "float32", "double": "float64", "string": "object"} | {
+    name: name for name in ("float16", "int64", "int32", "int16", "int8", "uint8", "bool")
+}
+
+
+def show(shape: Iterable[int]) -> str:
+    return f"[{', '.join('?' if size < 0 else str(size) for size in shape)}]"
+
+
+@dataclass(frozen=True)
+class TensorSpec:
+    """An input or output of a graph. A free dimension is -1."""
+
+    name: str
+    element: str
+    shape: tuple[int, ...]
+
+    @property
+    def row_shape(self) -> tuple[int, ...]:
+        return self.shape[1:]
+
+    @property
+    def width(self) -> int:
+        """The number of values in a row, or -1 if that is free."""
+        return -1 if -1 in self.row_shape else math.prod(self.row_shape)
+
+    @property
+    def is_floating(self) -> bool:
+        return self.element in ("float", "float16", "double")
+
+    @property
+    def dtype(self) -> str:
+        return DTYPES[self.element]
+
+    def __str__(self) -> str:
+        return f"{self.element} {show(self.shape)}"
+
+
+@dataclass(frozen=True)
+class Signature:
+    inputs: tuple[TensorSpec, ...]
+    outputs: tuple[TensorSpec, ...]
+
+    @property
+    def fixed_batch(self) -> int | None:
+        """The number of rows that the graph insists on, if it does."""
+        return next((i.shape[0] for i in self.inputs if i.shape and i.shape[0] > 0), None)
+
+
+def _spec(node: Any) -> TensorSpec:
+    if not node.type.startswith("tensor("):
+        return TensorSpec(node.name, "a sequence or map", ())
+    shape = tuple(size if isinstance(size, int) and size >= 0 else -1 for size in node.shape)
+    return TensorSpec(node.name, node.type[len("tensor(") : -1], shape)
+
+
+def session_signature(session: Any) -> Signature:
+    inputs, outputs = session.get_inputs(), session.get_outputs()
+    return Signature(tuple(map(_spec, inputs)), tuple(map(_spec, outputs)))
+
+
+@cache
+def signature_of(model: StoredModel) -> Signature:
+    """Loads a model's graph just far enough to know that it is sound."""
+    return session_signature(open_session(model.name, model.folder / GRAPH, None, 1, tuned=False))

@@ -1,0 +1,95 @@
+"""A stage that runs a model, and is saved with its files."""
+
+from collections.abc import Iterable
+from typing import Any, Self
+
+from pyspark.ml import Transformer
+from pyspark.ml.util import MLReadable, MLReader, MLWritable, MLWriter
+from pyspark.sql import Column, DataFrame
+from pyspark.sql import functions as F
+
+from sparkdeep.backends.models import Model, resolve
+from sparkdeep.models.store import StoredModel
+from sparkdeep.predictors import ModelFunction
+from sparkdeep.stages.params import NamedParams, at_least, model_name, one_of, param
+from sparkdeep.stages.persistence import StageReader, StageWriter
+
+RESULT = "_sparkdeep_result"
+
+
+class ModelStage(Transformer, NamedParams, MLReadable[Any], MLWritable):
+    """The constructor takes any param by name."""
+
+    modelName = param("modelName", "a catalog name, a model folder or an ONNX file", model_name)
+    batchSize = param("batchSize", "the most rows in one run; 0 to have it chosen", at_least(0))
+    device = param(
+        "device",
+        "auto (a GPU only where Spark assigned one), cpu or gpu",
+        one_of("auto", "cpu", "gpu"),
+    )
+    backend = param("backend", "auto, jvm or python", one_of("auto", "jvm", "python"))
+
+    def __init__(self, **params: Any) -> None:
+        super().__init__()
+        self._setDefault(batchSize=0, device="auto", backend="auto")
+        # What each name stood for when first used: a fitted pipeline must keep its features.
+        # Copies share it.
+        self._models: dict[str, StoredModel] = {}
+        self.setParams(**params)
+
+    def setParams(self, **params: Any) -> Self:
+        if "modelName" in params:
+            self._models = {}
+        return super().setParams(**params)
+
+    def setModelName(self, value: Model) -> Self:
+        return self.setParams(modelName=value)
+
+    def setBatchSize(self, value: int) -> Self:
+        return self.setParams(batchSize=value)
+
+    def setDevice(self, value: str) -> Self:
+        return self.setParams(device=value)
+
+    def setBackend(self, value: str) -> Self:
+        return self.setParams(backend=value)
+
+    def getModelName(self) -> str:
+        return str(self.getOrDefault(self.modelName))
+
+    def getBatchSize(self) -> int:
+        return int(self.getOrDefault(self.batchSize))
+
+    def getDevice(self) -> str:
+        return str(self.getOrDefault(self.device))
+
+    def getBackend(self) -> str:
+        return str(self.getOrDefault(self.backend))
+
+    def write(self) -> MLWriter:
+        return StageWriter(self)
+
+    @classmethod
+    def read(cls) -> MLReader[Any]:
+        return StageReader(cls)
+
+    def _model(self) -> StoredModel:
+        self._need(self.modelName)
+        name = self.getModelName()
+        return self._models.get(name) or self._models.setdefault(name, resolve(name))
+
+
+def check_new(dataset: DataFrame, names: Iterable[str]) -> None:
+    taken = [column.lower() for column in dataset.columns]
+    for name in names:
+        if name.lower() in taken:
+            raise ValueError(f"The column {name} already exists.")
+        taken.append(name.lower())
+
+
+def with_result(dataset: DataFrame, predict: ModelFunction, result: Column) -> DataFrame:
+    """Adds `result`, a call of `predict`, as the column `RESULT`, to be computed once a row."""
+    if predict.backend == "python":
+        # Spark copies a Python UDF into filters on its result, but never through a generator.
+        result = F.explode(F.array(result))
+    return dataset.select("*", result.alias(RESULT))
