@@ -13,7 +13,7 @@ from jgo.maven import MavenContext
 ROOT = Path(__file__).resolve().parent
 
 
-def sbt(*commands: str) -> int:
+def sbt(*commands: str, folder: Path | str = ROOT) -> int:
     java_home = os.environ.get("JAVA_HOME")
     java = shutil.which("java", path=Path(java_home, "bin") if java_home else None)
     if java is None:
@@ -24,8 +24,9 @@ def sbt(*commands: str) -> int:
     project = MavenContext().project("org.scala-sbt", "sbt-launch")
     launcher = project.at_version(version).artifact().resolve()
     options = ["-Xmx2g", "-Xss4m", "-Dsbt.supershell=false", "-Dsbt.server.autostart=false"]
-    command = [java, *options, "-jar", str(launcher), *commands]
-    return subprocess.call(command, cwd=ROOT, stdin=subprocess.DEVNULL if commands else None)
+    options += [command for command in commands if command.startswith("-D")]
+    command = [java, *options, "-jar", str(launcher), *(c for c in commands if c not in options)]
+    return subprocess.call(command, cwd=folder, stdin=subprocess.DEVNULL if commands else None)
 
 
 class JarsHook(BuildHookInterface):  # type: ignore[type-arg]

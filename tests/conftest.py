@@ -1,4 +1,5 @@
 import os
+import shutil
 
 os.environ |= {"SPARK_LOCAL_IP": "127.0.0.1", "HF_HUB_DISABLE_TELEMETRY": "1"}
 # Tests are too short for the optimizing compiler to repay its time.
@@ -9,6 +10,8 @@ from hypothesis import settings
 from pyspark.sql import SparkSession
 
 import models
+from images import sample_photos
+from processes import run
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
 settings.load_profile("seeded")
@@ -39,3 +42,12 @@ def backend(request, spark):
 @pytest.fixture(scope="session")
 def colours(tmp_path_factory):
     return models.colour_model(tmp_path_factory.mktemp("colours"))
+
+
+@pytest.fixture
+def jars(tmp_path):
+    """The value for `--jars`, and three photos in `photos/`."""
+    (tmp_path / "photos").mkdir()
+    for photo in sample_photos("chelsea.png", "coffee.png", "motorcycle_left.png"):
+        shutil.copy(photo, tmp_path / "photos")
+    return run("sparkdeep", "jars", cwd=tmp_path).stdout.strip()

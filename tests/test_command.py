@@ -1,6 +1,7 @@
 """The `sparkdeep` command."""
 
 import json
+import re
 from pathlib import Path
 
 import pyarrow.parquet as pq
@@ -79,10 +80,19 @@ def test_wrong_options_fail_before_spark_starts(tmp_path, monkeypatch, capsys, o
     assert message in capsys.readouterr().err
 
 
+def test_doctor(tmp_path):
+    report = run("sparkdeep", "doctor", cwd=tmp_path).stdout
+    assert re.search(r"ok +JVM natives +ONNX Runtime 1.28.0.*ok +backend +jvm", report, re.S)
+    broken = run("sparkdeep", "doctor", cwd=tmp_path, check=False, JAVA_HOME=str(tmp_path))
+    assert broken.returncode == 1
+    assert re.search(r"FAULT +Java +Spark needs Java 17 or later\. Install it", broken.stdout)
+
+
 def test_models(capsys):
     main(["models"])
     names = [line.split()[0] for line in capsys.readouterr().out.splitlines()[1:]]
-    assert names == ["ResNet50", "ResNet18", "InceptionV3", "MobileNetV3", "VGG16", "ViT", "DINOv2"]
+    images = ["ResNet50", "ResNet18", "InceptionV3", "MobileNetV3", "VGG16", "ViT", "DINOv2"]
+    assert names == [*images, "MiniLM", "E5", "DistilBERT-SST2"]
 
 
 def test_fetch(capsys, colours, tmp_path):

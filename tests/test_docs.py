@@ -1,4 +1,4 @@
-"""The manual's Python and shell examples run. Its Scala ones run in `test_processes.py`."""
+"""The manual's Python and shell examples run. Its Scala ones run in `test_applications.py`."""
 
 import re
 import shutil

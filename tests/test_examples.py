@@ -47,3 +47,16 @@ def test_near_duplicates(spark, tmp_path, capsys):
     (tmp_path / "empty.jpg").touch()
     example("near_duplicates", tmp_path)
     assert capsys.readouterr().out.split()[1:] == [f"file:{tmp_path}/{name}.jpg" for name in "ab"]
+
+
+def test_sparse_customers(spark, tmp_path, capsys):
+    example("sparse_customers", tmp_path)
+    assert float(capsys.readouterr().out.split("%")[0].split()[-1]) > 95
+    assert (tmp_path / "model" / "sparse.onnx").exists()
+
+
+def test_semantic_search(spark, tmp_path, capsys):
+    (tmp_path / "pets.txt").write_bytes(b"Dogs need walks.\r\n\r\nKittens sleep all day.\r\n")
+    (tmp_path / "money.md").write_text("Interest rates rose again.")
+    example("semantic_search", tmp_path, "How long do cats nap?")
+    assert capsys.readouterr().out.splitlines()[0].endswith("pets.txt  Kittens sleep all day.")

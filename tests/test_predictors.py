@@ -1,6 +1,7 @@
 """What predictors give, on both backends."""
 
 import pickle
+import threading
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -14,6 +15,7 @@ import models
 import sparkdeep
 from images import apply, encode, noise, plain, table
 from sparkdeep.backends.jvm import JvmBackend
+from sparkdeep.backends.worker import overlapped
 
 RED, GREEN, BLUE = (plain(colour) for colour in ((255, 0, 0), (0, 255, 0), (0, 0, 255)))
 SURE = np.exp(10) / (np.exp(10) + 2)
@@ -276,3 +278,9 @@ def test_a_thousand_large_files_in_one_partition(spark, backend, colours, tmp_pa
     labels = sparkdeep.Classifier(colours, backend=backend)("content")
     result = photos.select(labels[0].label.alias("label"), F.length("content").alias("bytes"))
     assert result.collect() == [("red", len(RED) + 2_600_000)] * 1000
+
+
+def test_batches_for_a_gpu_overlap_and_keep_their_order():
+    together = threading.Barrier(2, timeout=20)
+    work = (lambda n=n: (together.wait(), n)[1] for n in range(8))
+    assert list(overlapped(work)) == list(range(8))

@@ -81,13 +81,14 @@ def edit_record(stage, **own):
         ),
         (
             lambda stage: (stage / "model/model.onnx").write_bytes(b"x"),
-            "damaged.*files have changed",
+            "damaged.*not a whole ONNX file",
         ),
-        (lambda stage: shutil.rmtree(stage / "model"), "damaged.*no model folder"),
+        (lambda stage: (stage / "model/extra").touch(), "damaged.*files have changed"),
+        (lambda stage: shutil.rmtree(stage / "model"), "damaged.*no model at"),
         (lambda stage: (stage / "metadata/part-00000").write_text("{"), "damaged or missing"),
         (lambda stage: shutil.rmtree(stage), "damaged or missing: it has no metadata"),
     ],
-    ids=["newer", "changed model", "no model", "cut record", "nothing"],
+    ids=["newer", "corrupt model", "changed model", "no model", "cut record", "nothing"],
 )
 def test_a_newer_or_damaged_stage(spark, tmp_path, harm, message):
     stage = shutil.copytree(next(FIXTURE.glob("stages/0_*")), tmp_path / "stage")

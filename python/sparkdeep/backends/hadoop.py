@@ -7,6 +7,10 @@ from sparkdeep.backends.session import active_session, is_connect
 from sparkdeep.errors import BackendError
 
 
+def hadoop_setting(spark: Any, key: str) -> str | None:
+    return spark.sparkContext._jsc.hadoopConfiguration().get(key) or None
+
+
 class HadoopPath:
     def __init__(self, uri: str) -> None:
         spark: Any = active_session()

@@ -2,6 +2,7 @@
 
 from collections import deque
 from collections.abc import Iterable, Iterator
+from functools import partial
 from typing import Any
 
 from pyspark.sql import Column, Row, SparkSession
@@ -46,11 +47,12 @@ class PythonBackend:
         return ((keys.popleft(), result) for result in self.predict(function, values()))
 
     def read_file(self, path: Column) -> Column:
-        from sparkdeep.backends.files import read_file
+        from sparkdeep.backends.files import read_file, s3_settings
 
         prepare_workers()
         # Not over Arrow, where a batch of 10,000 short paths would come back as 10,000 photos.
-        udf = F.udf(read_file, T.BinaryType(), useArrow=False)
+        read = partial(read_file, s3_settings(active_session()))
+        udf = F.udf(read, T.BinaryType(), useArrow=False)
         return _named("read_file", [path], udf(_checked(path, column_types.PATH)))
 
 

@@ -3,9 +3,11 @@
 import itertools
 import logging
 import os
-from collections.abc import Iterable, Iterator
-from functools import lru_cache
-from typing import Any
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from functools import cache, lru_cache, partial
+from typing import Any, TypeVar
 
 from pyspark import SparkFiles
 
@@ -23,6 +25,7 @@ _GPU_BATCH = 64
 _TEXTS_PER_IMAGE = 32  # Only texts of one length run together, so more of them wait.
 _BGR8 = 16  # OpenCV's CV_8UC3
 
+_A = TypeVar("_A")
 _log = logging.getLogger("sparkdeep")
 _failures = itertools.count(1)
 
@@ -62,24 +65,45 @@ def _score(function: Score, inputs: Iterator[RowImage | None]) -> Iterator[Any]:
     gpu = gpu_for(function.device)
     chosen = _CPU_BATCH if gpu is None else _GPU_BATCH
     size = function.batch_size or chosen * (_TEXTS_PER_IMAGE if function.takes == "text" else 1)
-    model = None
-    while batch := list(itertools.islice(inputs, size)):
+    batches = iter(lambda: list(itertools.islice(inputs, size)), [])
+    loaded = cache(partial(load, function))
+    features = _feature_cache(SparkFiles.getRootDirectory()) if function.cache_bytes else None
+
+    def prepared(batch: list[RowImage | None]) -> Callable[[], list[Any]]:
+        """Only the task's thread knows its GPU and cores, so the model is loaded here."""
         present = [content for content in batch if content is not None]
         if not present:
-            yield from batch
-            continue
-        model = model or load(function)
-        if function.cache_bytes:
-            scope = f"{function.model.source.id} {gpu}"
-            features = _feature_cache(SparkFiles.getRootDirectory())
-            results = iter(features.through(scope, present, function.cache_bytes, model.run))
-        else:
-            results = iter(model.run(present))
-        for content in batch:
-            yield None if content is None else _value(function, next(results), model.description)
+            return batch.copy
+        model, scope = loaded(), f"{function.model.source.id} {gpu}"
+
+        def compute() -> list[Any]:
+            results = iter(
+                features.through(scope, present, function.cache_bytes, model.run)
+                if features
+                else model.run(present)
+            )
+            value = partial(_value, function, model.description)
+            return [None if content is None else value(next(results)) for content in batch]
+
+        return compute
+
+    work = map(prepared, batches)
+    results = (compute() for compute in work) if gpu is None else overlapped(work)
+    return itertools.chain.from_iterable(results)
 
 
-def _value(function: Score, result: RawOutputs | str, description: Description) -> Any:
+def overlapped(work: Iterable[Callable[[], _A]]) -> Iterator[_A]:
+    """Runs two batches at a time, in order, so that one is decoded while the GPU has the other."""
+    with ThreadPoolExecutor(2) as pool:
+        pending: deque[Future[_A]] = deque()
+        for compute in work:
+            pending.append(pool.submit(compute))
+            if len(pending) > 2:
+                yield pending.popleft().result()
+        yield from (future.result() for future in pending)
+
+
+def _value(function: Score, description: Description, result: RawOutputs | str) -> Any:
     fields: dict[str, Any] = dict.fromkeys(function.outputs)
     if isinstance(result, str):
         _log_failure(function.name, result)

@@ -59,7 +59,7 @@ def readImagesWithCustomFn(
 ) -> DataFrame:
     """One column, `image`, from `decode_f`. Where that raises or gives None, the height is -1."""
     files = read_images(path, recursive=False)
-    prepare_workers(files.sparkSession)
+    prepare_workers()
     schema = T.StructType().add("image", DecodeImage.data_type)
 
     def one(origin: str, data: bytes) -> Row:

@@ -2,6 +2,7 @@
 
 import hashlib
 import sqlite3
+import threading
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from functools import cached_property
@@ -36,10 +37,11 @@ class FeatureCache:
 
     def __init__(self, path: str) -> None:
         self._path = path
+        self._lock = threading.Lock()
 
     @cached_property
     def _db(self) -> sqlite3.Connection:
-        db = sqlite3.connect(self._path, isolation_level=None)
+        db = sqlite3.connect(self._path, isolation_level=None, check_same_thread=False)
         db.executescript(_SCHEMA)
         return db
 
@@ -84,7 +86,7 @@ class FeatureCache:
     @contextmanager
     def _transaction(self) -> Iterator[int]:
         """Gives the time, which counts transactions."""
-        with self._db:
+        with self._lock, self._db:
             self._db.execute("BEGIN IMMEDIATE")
             self._db.execute("UPDATE totals SET clock = clock + 1")
             yield self._db.execute("SELECT clock FROM totals").fetchone()[0]

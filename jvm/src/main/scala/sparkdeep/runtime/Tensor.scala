@@ -96,16 +96,16 @@ private[sparkdeep] final case class Element(name: String) {
     if (size == 0 && name == "string") Array.empty[String]
     else
       name match {
-        case "float" => tensor.getFloatBuffer.array
+        case "float"   => tensor.getFloatBuffer.array
         case "float16" => tensor.getShortBuffer.array.map(Fp16Conversions.fp16ToFloat)
-        case "double"            => tensor.getDoubleBuffer.array
-        case "int64"             => tensor.getLongBuffer.array
-        case "int32"             => tensor.getIntBuffer.array
-        case "int16"             => tensor.getShortBuffer.array
-        case "int8"              => tensor.getByteBuffer.array
-        case "uint8"             => tensor.getByteBuffer.array.map(byte => (byte & 255).toShort)
-        case "bool"              => tensor.getByteBuffer.array.map(_ != 0)
-        case _                   => flat(tensor.getValue)
+        case "double"  => tensor.getDoubleBuffer.array
+        case "int64"   => tensor.getLongBuffer.array
+        case "int32"   => tensor.getIntBuffer.array
+        case "int16"   => tensor.getShortBuffer.array
+        case "int8"    => tensor.getByteBuffer.array
+        case "uint8"   => tensor.getByteBuffer.array.map(byte => (byte & 255).toShort)
+        case "bool"    => tensor.getByteBuffer.array.map(_ != 0)
+        case _         => flat(tensor.getValue)
       }
   }
 }

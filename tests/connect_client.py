@@ -1,0 +1,76 @@
+"""What `test_connect.py` runs as a client, in a process that has no JVM."""
+
+import numpy as np
+import pytest
+from pyspark.errors import AnalysisException
+from pyspark.ml import Pipeline
+from pyspark.ml.classification import LogisticRegression
+from pyspark.ml.linalg import Vectors
+from pyspark.sql import SparkSession
+from pyspark.sql import functions as F
+
+import sparkdeep
+from images import plain
+from tensors import identity
+
+
+@pytest.fixture(scope="module")
+def spark():
+    return SparkSession.builder.getOrCreate()
+
+
+@pytest.fixture
+def photos(spark, tmp_path):
+    for name in ("red", "blue"):
+        (tmp_path / name).mkdir()
+        (tmp_path / name / "1.PNG").write_bytes(plain(name))
+    return sparkdeep.read_images(tmp_path)
+
+
+def test_predictors(spark, photos, colours, tmp_path):
+    classify = sparkdeep.Classifier(colours)
+    assert classify.backend == "python"
+    expected = [("blue", "blue"), ("red", "red")]
+    assert sorted(photos.select("folder", classify("content")[0].label).collect()) == expected
+    classify.register("colour")
+    by_path = photos.select("folder", sparkdeep.read_file("path").alias("again"))
+    assert sorted(by_path.selectExpr("folder", "colour(again)[0].label").collect()) == expected
+    with pytest.raises(AnalysisException, match="An image is a binary column"):
+        photos.select(classify("path")).collect()
+    with pytest.raises(sparkdeep.NoImagesError):
+        sparkdeep.read_images(tmp_path / "gone")
+    assert "blue" in sparkdeep.show(photos)._repr_html_()
+
+
+def test_stages(spark, photos, colours, tmp_path):
+    featurizer = sparkdeep.DeepImageFeaturizer(
+        inputCol="content", outputCol="features", modelName=colours
+    )
+    labelled = photos.withColumn("label", (F.col("folder") == "red").cast("double"))
+    fitted = Pipeline(stages=[featurizer, LogisticRegression(maxIter=3)]).fit(labelled)
+    assert fitted.transform(labelled).where("prediction = label").count() == 2
+    predictor = sparkdeep.DeepImagePredictor(inputCol="content", outputCol="y", modelName=colours)
+    decoded = predictor.setDecodePredictions(True).transform(photos)
+    assert decoded.where("y[0].description = folder").count() == 2
+    rows = spark.createDataFrame([(Vectors.sparse(2, {1: 3}),)], ["x"])
+    copy = sparkdeep.TensorTransformer(modelName=identity(tmp_path / "m.onnx", "float[n, 2]"))
+    assert copy.transform(rows).first().y == [0, 3]
+
+
+def test_sql_alone_runs_on_the_servers_jvm(spark, photos, colours):
+    photos.createOrReplaceTempView("photos")
+    query = "SELECT folder, classify(content, :model, 2) AS y, image_error(content) FROM photos"
+    result = spark.sql(query, {"model": str(colours)})
+    assert [(len(y), y[0].label == folder, error) for folder, y, error in result.collect()] == [
+        (2, True, None)
+    ] * 2
+    assert "SparkDeep" in spark.sql(f"EXPLAIN {query}", {"model": str(colours)}).first()[0]
+    (vector,) = spark.sql("SELECT embed('a cat', 'MiniLM')").first()
+    text = spark.range(1).select(sparkdeep.Embedder("MiniLM")(F.lit("a cat")))
+    np.testing.assert_allclose(vector, text.first()[0], atol=1e-5)
+    for call, message in [
+        ("classify(content, folder)", "with constants"),
+        ("embed(content, 'none')", "no model"),
+    ]:
+        with pytest.raises(Exception, match=message):
+            spark.sql(f"SELECT {call} FROM photos").collect()
