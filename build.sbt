@@ -7,15 +7,21 @@ ThisBuild / version := IO.read(packageFolder / "version.py").split('"')(1)
 ThisBuild / licenses := Seq(License.Apache2)
 ThisBuild / scalaVersion := scala213
 
-val imageio = "com.twelvemonkeys.imageio"
 val libraries = Seq(
   "ai.djl.onnxruntime" % "onnxruntime-engine" % "0.36.0",
   "ai.djl.huggingface" % "tokenizers" % "0.36.0",
   // Later releases upload telemetry.
   "com.microsoft.onnxruntime" % "onnxruntime" % "1.28.0",
   "com.drewnoakes" % "metadata-extractor" % "2.22.0",
-  imageio % "imageio-tiff" % "3.15.0",
-  imageio % "imageio-webp" % "3.15.0"
+  "com.twelvemonkeys.imageio" % "imageio-tiff" % "3.15.0",
+  // libwebp itself: faster than a decoder in Java, and with Pillow's pixels.
+  "com.github.usefulness" % "webp-imageio" % "0.11.0"
+)
+
+val pytorch = Seq(
+  "ai.djl.pytorch" % "pytorch-engine" % "0.36.0",
+  "ai.djl.pytorch" % "pytorch-jni" % "2.7.1-0.36.0",
+  ("ai.djl.pytorch" % "pytorch-native-cpu" % "2.7.1").classifier("linux-x86_64")
 )
 
 val sparkSettings = Seq(
@@ -30,12 +36,8 @@ val sparkSettings = Seq(
 lazy val core = (project in file("jvm")).settings(
   name := "sparkdeep",
   sparkSettings,
-  libraryDependencies ++= libraries ++ Seq(
-    "org.scalatest" %% "scalatest" % "3.2.19",
-    "ai.djl.pytorch" % "pytorch-engine" % "0.36.0",
-    "ai.djl.pytorch" % "pytorch-jni" % "2.7.1-0.36.0",
-    ("ai.djl.pytorch" % "pytorch-native-cpu" % "2.7.1").classifier("linux-x86_64")
-  ).map(_ % Test),
+  libraryDependencies ++= libraries ++
+    (pytorch :+ "org.scalatest" %% "scalatest" % "3.2.19").map(_ % Test),
   Compile / resourceGenerators += Def.task {
     val out = (Compile / resourceManaged).value / "sparkdeep"
     IO.copyDirectory(packageFolder / "models" / "data", out / "catalog")
@@ -74,8 +76,24 @@ lazy val examples = (project in file("examples/scala"))
   .dependsOn(core)
   .settings(sparkSettings, publish / skip := true, Compile / scalaSource := baseDirectory.value)
 
+// `benchmarks/stage` gathers the jars for benchmarks/interfaces.py.
+val stage = taskKey[Unit]("Copy this project's jar, and DJL's PyTorch engine, into target/")
+lazy val benchmarks = (project in file("benchmarks/scala"))
+  .dependsOn(core)
+  .settings(
+    sparkSettings,
+    publish / skip := true,
+    Compile / scalaSource := baseDirectory.value,
+    libraryDependencies ++= pytorch,
+    stage := {
+      val engine = (Runtime / managedClasspath).value.files.filter(_.getName.startsWith("pytorch"))
+      IO.copy(engine.map(jar => jar -> target.value / "jars" / jar.getName))
+      IO.copyFile((Compile / packageBin).value, target.value / "benchmarks.jar")
+    }
+  )
+
 lazy val root = (project in file("."))
-  .aggregate(core, examples)
+  .aggregate(core, examples, benchmarks)
   .settings(crossScalaVersions := Nil, publish / skip := true)
 
 val jarFolder = packageFolder / "jars"

@@ -1,9 +1,12 @@
-"""Makes a benchmark's inputs from any folder of JPEG photos."""
+"""Makes the benchmarks' photos from any folder of JPEGs, and their texts."""
 
+import random
 from itertools import cycle
 from pathlib import Path
+from pydoc_data.topics import topics
+from typing import Any
 
-from PIL import JpegImagePlugin
+from PIL import Image, JpegImagePlugin
 
 
 def jpegs(folder: Path) -> list[Path]:
@@ -34,3 +37,24 @@ def distinct(folder: Path, count: int, out: Path) -> Path:
                 **kept,
             )
     return out
+
+
+def saved_as(folder: Path, count: int, out: Path, suffix: str, side: int, **options: Any) -> Path:
+    """As `distinct`, in another format, and no more than `side` pixels wide or high."""
+    sources = jpegs(folder)
+    out.mkdir()
+    for first, source in enumerate(sources[:count]):
+        image = Image.open(source).convert("RGB")
+        image.thumbnail((side, side))
+        for trim, index in enumerate(range(first, count, len(sources))):
+            cropped = image.crop((trim % 8, trim // 8, *image.size))
+            cropped.save(out / f"{index:06}{suffix}", **options)
+    return out
+
+
+def paragraphs(count: int) -> list[str]:
+    """Distinct paragraphs of 3 to over 256 tokens, in no order."""
+    found = {" ".join(part.split()) for text in topics.values() for part in text.split("\n\n")}
+    texts = sorted(text for text in found if text)
+    random.Random(0).shuffle(texts)
+    return [texts[i % len(texts)] + f" {i}" * (i >= len(texts)) for i in range(count)]

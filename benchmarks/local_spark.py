@@ -6,13 +6,19 @@ from pathlib import Path
 
 from pyspark.sql import SparkSession
 
+ENVIRONMENT = {
+    "PYSPARK_PYTHON": sys.executable,
+    "PYTHONPATH": str(Path(__file__).parent.resolve()),
+    **dict.fromkeys(("ORT_DISABLE_TELEMETRY", "HF_HUB_DISABLE_TELEMETRY"), "1"),
+    **dict.fromkeys(("OPT_OUT_TRACKING", "DJL_OFFLINE", "DO_NOT_TRACK"), "true"),
+}
+
 
 def start_spark() -> SparkSession:
-    os.environ.update(ORT_DISABLE_TELEMETRY="1", HF_HUB_DISABLE_TELEMETRY="1")
-    os.environ.update(
-        PYSPARK_PYTHON=sys.executable, PYTHONPATH=str(Path(__file__).parent.resolve())
-    )
+    os.environ.update(ENVIRONMENT)
     builder = SparkSession.builder.master("local[*]").config("spark.ui.showConsoleProgress", False)
+    # With Spark's default, the peers' Arrow UDFs are slower, and exhaust the heap on wide rows.
+    builder = builder.config("spark.sql.execution.arrow.pythonUDF.columnarInput.enabled", False)
     spark = builder.getOrCreate()
     spark.sparkContext.setLogLevel("ERROR")
     java = "SELECT java_method('java.lang.System', 'getProperty', 'java.runtime.version')"

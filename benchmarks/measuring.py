@@ -46,22 +46,23 @@ def compare(
         print(f"  {name:30}{rows / median:12,.1f}{spread:>26}{ratio / median:8.2f}", flush=True)
 
 
-def resident_megabytes() -> int:
-    """Of this process and all below it. Pages that they share count once."""
+def resident_megabytes(own: bool = True) -> int:
+    """Of all processes below this one, and its `own`. Pages that they share count once."""
     total = 0
-    for process in (me := psutil.Process(), *me.children(recursive=True)):
+    me = psutil.Process()
+    for process in [me] * own + me.children(recursive=True):
         with suppress(psutil.Error):
             total += process.memory_full_info().pss
     return total >> 20
 
 
 @contextmanager
-def peak_memory(every: float = 2) -> Iterator[Callable[[], int]]:
-    seen, done = [resident_megabytes()], threading.Event()
+def peak_memory(own: bool = True) -> Iterator[Callable[[], int]]:
+    seen, done = [resident_megabytes(own)], threading.Event()
 
     def watch() -> None:
-        while not done.wait(every):
-            seen.append(resident_megabytes())
+        while not done.wait(2):
+            seen.append(resident_megabytes(own))
 
     threading.Thread(target=watch, daemon=True).start()
     try:

@@ -3,14 +3,11 @@
 python benchmarks/paragraphs.py
 """
 
-import functools
-import random
 import tempfile
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from pathlib import Path
-from pydoc_data.topics import topics
 from typing import Any
 
 import numpy as np
@@ -19,39 +16,23 @@ from pyspark.ml.functions import predict_batch_udf
 from pyspark.sql import Column, DataFrame, SparkSession
 from pyspark.sql import functions as F
 from pyspark.sql import types as T
-from tokenizers import Tokenizer
 
+import inputs
 import measuring
 import peers
 import sparkdeep
 from local_spark import start_spark
 
-ROWS = 1200
-MAX_TOKENS = 256
+ROWS = 3000
 TUNED_BATCH = 8  # The fastest of 1, 4, 8 and 32.
 PUBLISHED_GRAPH = "hf://Xenova/all-MiniLM-L6-v2"
-
-
-def paragraphs(count: int) -> list[str]:
-    """Distinct paragraphs of 3 to over 256 tokens, in no order."""
-    found = {" ".join(part.split()) for text in topics.values() for part in text.split("\n\n")}
-    texts = sorted(text for text in found if text)
-    random.Random(0).shuffle(texts)
-    return [texts[i % len(texts)] + f" {i}" * (i >= len(texts)) for i in range(count)]
-
-
-@functools.cache
-def tokenizer(file: str) -> Any:
-    result = Tokenizer.from_file(file)
-    result.enable_truncation(MAX_TOKENS)
-    return result
 
 
 def tuned(graph: Path, tokens: Path, size: int) -> Any:
     """An expert's UDF, which sorts each Arrow batch by length so that little is padded."""
 
     def run(batches: Iterator[pa.Array]) -> Iterator[pa.Array]:
-        model, encoder = peers.session(str(graph)), tokenizer(str(tokens))
+        model, encoder = peers.session(str(graph)), peers.tokenizer(str(tokens))
         for batch in batches:
             ids = [each.ids for each in encoder.encode_batch_fast(batch.to_pylist())]
             order = np.argsort([len(row) for row in ids])
@@ -109,15 +90,17 @@ def main() -> None:
     args = parser.parse_args()
     cores = start_spark().sparkContext.defaultParallelism
     (entry,) = sparkdeep.list_models(name="MiniLM")
-    folder, texts = sparkdeep.fetch(entry), paragraphs(int(ROWS * args.scale))
-    ids = [np.array([tokenizer(str(folder / "tokenizer.json")).encode(t).ids]) for t in texts]
+    folder, texts = sparkdeep.fetch(entry), inputs.paragraphs(int(ROWS * args.scale))
+    ids = [
+        np.array([row.ids])
+        for row in peers.tokenizer(str(folder / "tokenizer.json")).encode_batch(texts)
+    ]
     print("Tokens, by quartile:", *np.percentile([row.size for row in ids], range(0, 101, 25)))
     published = sparkdeep.fetch(PUBLISHED_GRAPH) / "model.onnx"
     with tempfile.TemporaryDirectory() as work:
         table = write_table(texts, Path(work, "table"), cores)
         print(int8 := sparkdeep.quantize(entry, table, Path(work, "int8")))
         jvm, python = (sparkdeep.Embedder(entry, backend=name) for name in ("jvm", "python"))
-        jvm.register("embed")
         columns = {
             f"tuned{f' by {size}' * (size != TUNED_BATCH)}": (
                 tuned(published, folder / "tokenizer.json", size)("text")
@@ -126,7 +109,6 @@ def main() -> None:
         } | {
             "recipe": recipe(entry.repository)("text"),
             "sparkdeep": jvm("text"),
-            "SQL": F.expr("embed(text)"),
             "Python backend": python("text"),
         }
         small = sparkdeep.Embedder(int8)("text")

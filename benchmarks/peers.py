@@ -24,7 +24,7 @@ RECIPE_BATCH = 32
 TUNED_BATCH = 4  # The fastest of 1, 4, 8 and 32.
 
 
-def _timm_model(repository: str) -> tuple[Any, dict[str, Any]]:
+def timm_model(repository: str) -> tuple[Any, dict[str, Any]]:
     import timm
     from timm.data import resolve_model_data_config
 
@@ -32,7 +32,9 @@ def _timm_model(repository: str) -> tuple[Any, dict[str, Any]]:
     return model, resolve_model_data_config(model)
 
 
-def _upright(data: bytes) -> Image.Image:
+def _upright(data: Any) -> Image.Image:
+    if isinstance(data, dict):  # Spark's image struct
+        return Image.frombytes("RGB", (data["width"], data["height"]), data["data"], "raw", "BGR")
     image = Image.open(io.BytesIO(data))
     ImageOps.exif_transpose(image, in_place=True)
     return image if image.mode == "RGB" else image.convert("RGB")
@@ -45,7 +47,7 @@ def recipe(repository: str) -> Callable[[str], Column]:
         import torch
         from timm.data import create_transform
 
-        model, config = _timm_model(repository)
+        model, config = timm_model(repository)
         transform = create_transform(**config)
 
         def predict(files: Any) -> dict[str, Any]:
@@ -59,11 +61,12 @@ def recipe(repository: str) -> Callable[[str], Column]:
     return predict_batch_udf(make, return_type=TOP_FIVE, batch_size=RECIPE_BATCH)
 
 
+@functools.cache
 def export(repository: str, graph: Path, features: bool = False) -> dict[str, Any]:
     """Write the model with PyTorch's optimizing ONNX exporter. Gives its preprocessing."""
     import torch
 
-    model, config = _timm_model(repository)
+    model, config = timm_model(repository)
     if features:
         model.reset_classifier(0)
     example = (torch.zeros(2, *config["input_size"]),)
@@ -82,6 +85,15 @@ def session(graph: str) -> Any:
     return onnxruntime.InferenceSession(graph, options)
 
 
+@functools.cache
+def tokenizer(file: str) -> Any:
+    from tokenizers import Tokenizer
+
+    result = Tokenizer.from_file(file)
+    result.enable_truncation(256)
+    return result
+
+
 def crop(image: Image.Image, config: dict[str, Any]) -> Image.Image:
     side = config["input_size"][1]
     short = int(side / config["crop_pct"])
@@ -91,25 +103,29 @@ def crop(image: Image.Image, config: dict[str, Any]) -> Image.Image:
     return resized.crop((left, top, left + side, top + side))
 
 
+def _outputs(graph: Path, config: dict[str, Any], files: pa.Array) -> Iterator[Any]:
+    mean, std = (np.array(config[name], np.float32)[:, None, None] for name in ("mean", "std"))
+    scale, shift = 1 / (255 * std), mean / std
+    model = session(str(graph))
+    first = [model.get_outputs()[0].name]
+    for start in range(0, len(files), TUNED_BATCH):
+        part = files[start : start + TUNED_BATCH].to_pylist()
+        pixels = np.stack([np.asarray(crop(_upright(data), config)) for data in part])
+        batch = np.ascontiguousarray(pixels.transpose(0, 3, 1, 2), np.float32)
+        batch *= scale
+        batch -= shift
+        yield model.run(first, {"image": batch})[0]
+
+
 def _tuned(
     graph: Path, config: dict[str, Any], result: T.DataType, finish: Callable[[Any], Any]
 ) -> Callable[[str], Column]:
     """An expert's UDF: an iterator `arrow_udf`, Pillow, and ONNX Runtime on one thread a task."""
-    mean, std = (np.array(config[name], np.float32)[:, None, None] for name in ("mean", "std"))
-    scale, shift = 1 / (255 * std), mean / std
     arrow_type = to_arrow_type(result)
 
     def run(batches: Iterator[pa.Array]) -> Iterator[pa.Array]:
-        model = session(str(graph))
         for files in batches:
-            rows = []
-            for start in range(0, len(files), TUNED_BATCH):
-                part = files[start : start + TUNED_BATCH].to_pylist()
-                pixels = np.stack([np.asarray(crop(_upright(data), config)) for data in part])
-                batch = np.ascontiguousarray(pixels.transpose(0, 3, 1, 2), np.float32)
-                batch *= scale
-                batch -= shift
-                rows += finish(model.run(None, {"image": batch})[0])
+            rows = [row for batch in _outputs(graph, config, files) for row in finish(batch)]
             yield pa.array(rows, arrow_type)
 
     return F.arrow_udf(run, result)  # type: ignore[attr-defined,no-any-return]
@@ -128,3 +144,17 @@ def tuned(graph: Path, config: dict[str, Any]) -> Callable[[str], Column]:
 
 def tuned_features(graph: Path, config: dict[str, Any]) -> Callable[[str], Column]:
     return _tuned(graph, config, T.ArrayType(T.FloatType()), list)
+
+
+def in_daft(graph: Path, config: dict[str, Any], photos: Path) -> list[Any]:
+    """The tuned UDF's code in Daft, with no Spark: each photo's path, best class and its chance."""
+    import daft
+
+    @daft.func.batch(return_dtype=daft.DataType.list(daft.DataType.float64()), batch_size=16)
+    def classify(files: Any) -> Any:
+        rows = (row for y in _outputs(graph, config, files.to_arrow()) for row in _top_five(y))
+        return [[float(row["index"][0]), float(row["probability"][0])] for row in rows]
+
+    files = daft.from_glob_path(f"{photos}/*").into_batches(16)
+    found = files.select("path", y=classify(daft.col("path").download())).to_pydict()
+    return [(path, *best) for path, best in zip(found["path"], found["y"], strict=True)]

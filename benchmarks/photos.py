@@ -3,13 +3,11 @@
 python benchmarks/photos.py PHOTOS [--camera LARGE_PHOTOS]
 """
 
-import argparse
-import statistics
 import tempfile
-import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -18,6 +16,7 @@ from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql import functions as F
 
 import inputs
+import measuring
 import peers
 import sparkdeep
 from local_spark import start_spark
@@ -25,30 +24,60 @@ from local_spark import start_spark
 
 class Case(NamedTuple):
     model: str
-    rows_per_core: int
-    camera: bool = False
-    one_partition: bool = False
+    rows: int
+    write: Callable[[Path, int, Path], Path] = inputs.distinct
+    shape: Callable[[DataFrame], DataFrame] | None = None  # If it has one, it is read from Parquet.
+    all_peers: bool = False
+
+
+def saved_as(suffix: str, side: int = 500, **options: Any) -> Callable[[Path, int, Path], Path]:
+    return partial(inputs.saved_as, suffix=suffix, side=side, **options)
+
+
+def as_structs(photos: DataFrame) -> DataFrame:
+    return photos.withColumn("content", sparkdeep.decode_image("content")).repartition(16)
+
+
+def widened(photos: DataFrame) -> DataFrame:
+    return photos.withColumns({f"c{i}": F.rand(i) for i in range(200)}).repartition(4)
 
 
 CASES = {
-    "resnet50": Case("ResNet50", 100),
-    "mobilenet": Case("MobileNetV3", 1000),
-    "camera": Case("ResNet50", 40, camera=True),
-    "one-partition": Case("ResNet50", 100, one_partition=True),
+    "resnet50": Case("ResNet50", 200, all_peers=True),
+    "int8": Case("ResNet50", 600),
+    "mobilenet": Case("MobileNetV3", 1500, all_peers=True),
+    "camera": Case("ResNet50", 64, all_peers=True),
+    "one-partition": Case("ResNet50", 160, shape=lambda photos: photos.coalesce(1)),
+    "png": Case("MobileNetV3", 600, saved_as(".png", compress_level=3)),
+    "webp": Case("MobileNetV3", 600, saved_as(".webp", method=0)),
+    "progressive": Case("MobileNetV3", 600, saved_as(".jpg", progressive=True, quality=90)),
+    "structs": Case("MobileNetV3", 600, shape=as_structs),
+    "small-files": Case("MobileNetV3", 10_000, saved_as(".jpg", 96)),
+    "tiny-partitions": Case("MobileNetV3", 600),
+    "wide-table": Case("MobileNetV3", 600, shape=widened),
 }
 
 Answers = dict[str, tuple[int, float]]
 
 
+def by_name(rows: Iterable[Any]) -> Answers:
+    return {path.rpartition("/")[2]: (index, chance) for path, index, chance, *_ in rows}
+
+
 def top_class(table: DataFrame, classify: Callable[[str], Any]) -> Answers:
-    results = table.select("path", classify("content").alias("y"))
-    best = results.select("path", F.col("y.index")[0], F.col("y.probability")[0])
-    return {path: (index, chance) for path, index, chance in best.collect()}
+    results = table.withColumn("y", classify("content")).drop("content")
+    others = [name for name in results.columns if name not in ("path", "y")]
+    best = F.col("y.index")[0], F.col("y.probability")[0]
+    return by_name(results.select("path", *best, *others).collect())
 
 
-def in_sql(table: DataFrame, classify: sparkdeep.Classifier) -> Answers:
-    classify.register("classify")
-    return top_class(table, lambda column: F.expr(f"classify({column})"))
+def agree(exactly: bool, answers: Answers, reference: Answers) -> bool:
+    """In int8, the least difference in a pixel's rounding can change a level."""
+    same = sum(
+        answers[path][0] == index and abs(answers[path][1] - chance) < (1e-3 if exactly else 0.2)
+        for path, (index, chance) in reference.items()
+    )
+    return same >= (0.995 if exactly else 0.95) * len(reference)
 
 
 def bare_engine(graph: Path, shape: list[int], rows: int, cores: int) -> None:
@@ -59,83 +88,57 @@ def bare_engine(graph: Path, shape: list[int], rows: int, cores: int) -> None:
         list(pool.map(lambda _: model.run(None, {"image": batch}), range(rows // len(batch))))
 
 
-def contenders(case: Case, photos: Path, work: Path) -> dict[str, Callable[[], Answers | None]]:
-    spark = SparkSession.active()
+def contenders(title: str, rows: int, photos: Path, work: Path) -> measuring.Jobs:
+    case, spark = CASES[title], SparkSession.active()
     cores = spark.sparkContext.defaultParallelism
-    rows = case.rows_per_core * cores
-    table = sparkdeep.read_images(inputs.distinct(photos, rows, work / "photos"))
-    if case.one_partition:
-        table.coalesce(1).write.parquet(str(work / "table"))
-        table = spark.read.parquet(str(work / "table")).coalesce(1)
+    folder = case.write(photos, rows, work / "photos")
+    table = sparkdeep.read_images(folder)
+    if title == "tiny-partitions":
+        table = table.repartition(100).localCheckpoint()
+    elif case.shape:
+        case.shape(table).write.parquet(str(work / "table"))
+        table = spark.read.parquet(str(work / "table"))
+        table = table.coalesce(1) if title == "one-partition" else table
+
     (entry,) = sparkdeep.list_models(name=case.model)
-    config = peers.export(entry.repository, work / "model.onnx")
-    tuned = peers.tuned(work / "model.onnx", config)
-    jvm, python = (sparkdeep.Classifier(entry, backend=name) for name in ("jvm", "python"))
-    graph = sparkdeep.fetch(entry) / "model.onnx"
-    jobs: dict[str, Callable[[], Answers | None]] = {"tuned": partial(top_class, table, tuned)}
-    if case.one_partition:
-        jobs["tuned, repartitioned"] = lambda: top_class(table.repartition(cores), tuned)
-    else:
+    model, exported = sparkdeep.fetch(entry), work.parent / f"{case.model}.onnx"
+    config = peers.export(entry.repository, exported)
+    if title == "int8":
+        print(small := sparkdeep.quantize(entry, photos, work / "int8"))
+        model, exported = small.folder, small.folder / "model.onnx"
+    tuned = peers.tuned(exported, config)
+    jvm, python = (sparkdeep.Classifier(model, backend=name) for name in ("jvm", "python"))
+
+    jobs: measuring.Jobs = {"tuned": partial(top_class, table, tuned)}
+    if title == "one-partition":
+        jobs["tuned, repartitioned"] = partial(top_class, table.repartition(cores), tuned)
+    if case.all_peers:
         jobs["recipe"] = partial(top_class, table, peers.recipe(entry.repository))
-    return jobs | {
-        "sparkdeep": partial(top_class, table, jvm),
-        "sparkdeep, SQL": partial(in_sql, table, jvm),
-        "sparkdeep, Python backend": partial(top_class, table, python),
-        "bare engine": partial(bare_engine, graph, config["input_size"], rows, cores),
-    }
-
-
-def check(name: str, answers: Answers, reference: Answers) -> None:
-    same = sum(
-        answers[path][0] == index and abs(answers[path][1] - chance) < 1e-3
-        for path, (index, chance) in reference.items()
-    )
-    if same < 0.995 * len(reference):
-        raise SystemExit(f"{name} agrees with the tuned UDF on {same} of {len(reference)} photos.")
-
-
-def measure(jobs: dict[str, Callable[[], Answers | None]], rounds: int) -> dict[str, list[float]]:
-    """Seconds for each job. They take turns, after a round that warms them up."""
-    seconds: dict[str, list[float]] = {name: [] for name in jobs}
-    reference = None
-    for _ in range(rounds + 1):
-        for name, job in jobs.items():
-            start = time.perf_counter()
-            answers = job()
-            seconds[name].append(time.perf_counter() - start)
-            reference = reference or answers
-            if answers is not None and reference is not None:
-                check(name, answers, reference)
-    return {name: times[1:] for name, times in seconds.items()}
+    if case.all_peers and find_spec("daft"):
+        jobs["Daft"] = lambda: by_name(peers.in_daft(exported, config, folder))
+    jobs["sparkdeep"] = partial(top_class, table, jvm)
+    jobs["Python backend"] = partial(top_class, table, python)
+    if case.all_peers or title == "int8":
+        graph = model / "model.onnx"
+        jobs["bare engine"] = partial(bare_engine, graph, config["input_size"], rows, cores)
+    return jobs
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser = measuring.parser_for(__doc__, CASES)
     parser.add_argument("photos", type=Path, help="a folder of JPEGs of about ImageNet's size")
     parser.add_argument("--camera", type=Path, help="a folder of JPEGs of many megapixels")
-    parser.add_argument("--cases", nargs="+", choices=CASES, default=list(CASES))
-    parser.add_argument("--skip", nargs="+", default=[], metavar="CONTENDER")
-    parser.add_argument("--rounds", type=int, default=3)
     args = parser.parse_args()
-
-    cores = start_spark().sparkContext.defaultParallelism
-    for title in args.cases:
-        case = CASES[title]
-        photos = args.camera if case.camera else args.photos
-        if photos is None:
-            continue
-        with tempfile.TemporaryDirectory() as work:
-            jobs = contenders(case, photos, Path(work))
-            seconds = measure({k: v for k, v in jobs.items() if k not in args.skip}, args.rounds)
-        rows = case.rows_per_core * cores
-        print(f"\n{title}: {rows} photos{'':14} rows/s  (slowest-fastest)  x tuned")
-        for name, times in seconds.items():
-            median, spread = (
-                statistics.median(times),
-                f"{rows / max(times):.1f}-{rows / min(times):.1f}",
-            )
-            ratio = statistics.median(seconds["tuned"]) / median
-            print(f"  {name:28}{rows / median:8.1f}  {spread:>17}  {ratio:7.2f}", flush=True)
+    start_spark()
+    with tempfile.TemporaryDirectory() as graphs:
+        for title in args.cases:
+            photos = args.camera if title == "camera" else args.photos
+            if photos is None:
+                continue
+            rows, exactly = int(CASES[title].rows * args.scale), title != "int8"
+            with tempfile.TemporaryDirectory(dir=graphs) as work:
+                jobs = contenders(title, rows, photos, Path(work))
+                measuring.compare(title, rows, jobs, partial(agree, exactly), args)
 
 
 if __name__ == "__main__":

@@ -72,8 +72,8 @@ def write_model(path: Path, layers: tuple[int, ...], gather: bool = False) -> Pa
     return path
 
 
-def write_table(case: Case, rows: int, folder: Path) -> DataFrame:
-    random, spark = np.random.default_rng(1), SparkSession.active()
+def write_rows(case: Case, rows: int, folder: Path) -> None:
+    random = np.random.default_rng(1)
     width = SET if case.column == "map" else case.layers[0]
 
     def group(ids: Any) -> pa.Table:
@@ -93,6 +93,11 @@ def write_table(case: Case, rows: int, folder: Path) -> DataFrame:
         with pq.ParquetWriter(folder / f"{number}.parquet", group(ids[:1]).schema) as out:
             for part in np.array_split(ids, len(ids) * (width + case.others) // GROUP_VALUES + 1):
                 out.write_table(group(part))
+
+
+def write_table(case: Case, rows: int, folder: Path) -> DataFrame:
+    write_rows(case, rows, folder)
+    spark = SparkSession.active()
     table = spark.read.parquet(str(folder))
     if case.column != "vector":
         return table
@@ -148,21 +153,16 @@ def contenders(title: str, rows: int, work: Path) -> measuring.Jobs:
         write_model(work / "m.onnx", case.layers),
     )
     jvm, python = (sparkdeep.Predictor(graph, backend=name) for name in ("jvm", "python"))
-    jvm.register("predict")
     columns = {"tuned": tuned(graph, case, dense_feeds)("x")}
     if case.column == "map":
         gathering = write_model(work / "gather.onnx", case.layers, gather=True)
         columns["tuned"] = tuned(graph, case, partial(scattered_feeds, case.layers[0]))("x")
         columns = {} if title == "sparse" else columns
         columns["tuned, with Gather"] = tuned(gathering, case, gather_feeds)("x")
-    columns |= {"sparkdeep": jvm("x"), "SQL": F.expr("predict(x)"), "Python backend": python("x")}
-    staged = sparkdeep.TensorTransformer(modelName=graph).transform(table)
+    columns |= {"sparkdeep": jvm("x"), "Python backend": python("x")}
     size = F.col("x").isNull().cast("int") if case.column == "vector" else F.size("x")
     jobs: measuring.Jobs = {name: partial(checksum, table, y) for name, y in columns.items()}
-    return jobs | {
-        "stage": partial(checksum, staged, F.col("y")),
-        "scan alone": lambda: checksum(table, F.array(size)) and None,
-    }
+    return jobs | {"scan alone": lambda: checksum(table, F.array(size)) and None}
 
 
 def main() -> None:

@@ -99,7 +99,8 @@ def test_a_project_that_shades_the_published_library(tmp_path, jars):
         assert sbt({ivy!r}, "assembly", folder="app") == 0
     """
     python(build, cwd=tmp_path)
-    Image.open(tmp_path / "photos/coffee.png").save(tmp_path / "coffee.webp", lossless=True)
-    options = ["--master", "local-cluster[1,2,1024]", project / "target/app.jar", "coffee.webp"]
+    for name in ("coffee.webp", "coffee.tiff"):
+        Image.open(tmp_path / "photos/coffee.png").save(tmp_path / name)
+    options = ["--master", "local-cluster[1,2,1024]", project / "target/app.jar", "coffee.*"]
     output = run(SPARK_BIN / "spark-submit", *options, cwd=tmp_path).stdout
-    assert re.search(r"n07920052 espresso\|\[-?0\.\d", output)
+    assert len(re.findall(r"n07920052 espresso\|\[-?0\.\d", output)) == 2

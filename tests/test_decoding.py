@@ -2,6 +2,7 @@
 
 import io
 import struct
+import zlib
 from functools import partial
 
 import numpy as np
@@ -9,6 +10,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from PIL import Image, ImageCms, ImageOps
+from pyspark.sql import functions as F
 
 import sparkdeep
 from images import apply, encode, exif, noise, pixels, plain, png_chunk, raw_png
@@ -48,6 +50,23 @@ CMYK = encode(Image.frombytes("CMYK", (40, 24), noise(24, 40, 4).tobytes()), "JP
 TRANSFORM = CMYK.index(b"Adobe") + 11
 FRAMES = {"save_all": True, "append_images": [Image.new("RGB", (8, 8), "blue")]}
 FIRST_FRAME = Image.new("RGB", (8, 8), "red")
+
+WEBP = encode(RGB, "WEBP")
+RED_GIF = plain("red", (1, 1), "GIF")
+
+
+def small_first_frame():
+    frame = Image.new("RGBA", (64, 48))
+    frame.paste(Image.fromarray(RGB), (10, 6))
+    return encode(frame, "WEBP", save_all=True, append_images=[frame.rotate(180)])
+
+
+def on_white(file):
+    rgba = np.asarray(Image.open(io.BytesIO(file)))
+    return np.where(rgba[..., 3:], rgba[..., :3], 255)
+
+
+ON_CANVAS = small_first_frame()
 
 READABLE = {
     **{
@@ -125,6 +144,17 @@ READABLE = {
         for kind in ("PNG", "GIF", "TIFF", "WEBP")
     },
     "BMP": (encode(RGB, "BMP"), RGB),
+    "GIF with a first frame smaller than its canvas": (
+        RED_GIF[:6] + struct.pack("<HH", 3, 1) + RED_GIF[10:].replace(b",\0\0", b",\1\0", 1),
+        [[WHITE, RED, WHITE]],
+    ),
+    "lossy WebP": as_pillow_reads(WEBP),
+    "bytes after a WebP": (WEBP + b"trailer", pixels(WEBP)),
+    "WebP with alpha": (
+        encode(Image.new("RGBA", (2, 1), (0, 100, 0, 128)), "WEBP", lossless=True),
+        [[[127, 177, 127]] * 2],
+    ),
+    "lossy WebP with a first frame smaller than its canvas": (ON_CANVAS, on_white(ON_CANVAS)),
 }
 
 SIZE_AT = JPEG.index(b"\xff\xc0") + 5
@@ -143,6 +173,7 @@ UNREADABLE = {
         "it ends early",
     ),
     "CMYK JPEG cut": (CMYK[:-300], "it ends early"),
+    "WebP cut": (WEBP[:-50], "WebP file is cut short"),
     "PNG cut": (PNG[:1000], "it ends early"),
     "huge PNG": (raw_png([[0]], 8, 0, size=(16001, 16000)), "over the limit of 256 megapixels"),
     "long PNG": (raw_png([[0]], 8, 0, size=(1, 70000)), "65500 pixels a side"),
@@ -200,7 +231,20 @@ def test_hundred_megapixels_two_at_once(spark, backend, colours):
     assert [row[0].label for row in labels] == ["blue"] * 4
 
 
-@given(data=st.data(), file=st.sampled_from([JPEG, PROGRESSIVE, RESTARTS, CMYK, PNG]))
+def test_a_photo_past_pillows_own_limit(backend, colours):
+    limit, file = Image.MAX_IMAGE_PIXELS, encode(Image.new("L", (16320, 12240), 200), "JPEG")
+    (result,) = sparkdeep.Predictor(colours, backend=backend).predict([file])
+    assert (result.error, Image.MAX_IMAGE_PIXELS) == (None, limit)
+
+
+def test_a_webp_that_the_jvm_reads_in_bands(spark):
+    file = encode(Image.fromarray(RGB).resize((6001, 6001)), "WEBP", method=0)
+    image = sparkdeep.decode_image(F.lit(file), backend="jvm")
+    found = spark.range(1).select(F.crc32(image.data)).first()[0]
+    assert found == zlib.crc32(pixels(file)[..., ::-1].tobytes())
+
+
+@given(data=st.data(), file=st.sampled_from([JPEG, PROGRESSIVE, RESTARTS, CMYK, PNG, WEBP]))
 def test_a_cut_file_is_whole_or_an_error(backend, colours, data, file):
     predict = sparkdeep.Predictor(colours, ["features", "error"], backend=backend)
     whole, cut = predict.predict([file, file[: data.draw(st.integers(0, len(file)))]])

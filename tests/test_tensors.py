@@ -175,6 +175,20 @@ def test_a_wrong_column_fails_before_any_job(spark, backend, tmp_path, takes, va
         spark.range(1).select(predict(F.expr(value)))
 
 
+@pytest.mark.parametrize("source", ["parquet", "orc"])
+def test_columns_straight_from_files(spark, backend, tmp_path, source):
+    """The JVM reads these in place. The null is in the second of Spark's batches."""
+    predict = Predictor(identity(tmp_path / "m.onnx", "float[n, 2]"), backend=backend)
+    values = "if(id % 5 = 0, NULL, array(float(id), if(id = 4999, NULL, 1F))) AS x"
+    for rows in (4999, 5000):
+        table = spark.range(rows, numPartitions=1).selectExpr(values)
+        table.write.format(source).save(str(tmp_path / str(rows)))
+    good, bad = (spark.read.format(source).load(str(tmp_path / name)) for name in ("4999", "5000"))
+    assert good.select(predict("x")).collect() == good.collect()
+    with pytest.raises(Exception, match="a null inside it"):
+        bad.select(predict("x")).collect()
+
+
 def test_wrong_names_and_models(backend, two, tmp_path):
     predict = Predictor(two, backend=backend)
     with pytest.raises(sparkdeep.InputError, match="takes a, b, but got a, c"):

@@ -7,7 +7,7 @@ libraryDependencies ++= Seq(
 
 assembly / assemblyOutputPath := target.value / "app.jar"
 assembly / assemblyOption ~= (_.withIncludeScala(false))
-// Native code finds ai.djl and ai.onnxruntime by name, so those two cannot be renamed.
+// Native code finds ai.djl, ai.onnxruntime and com.luciad by name, so those cannot be renamed.
 assembly / assemblyShadeRules := Seq("com.twelvemonkeys", "com.drew", "com.google.gson")
   .map(name => ShadeRule.rename(s"$name.**" -> s"shaded.$name.@1").inAll)
 assembly / assemblyMergeStrategy := {

@@ -85,8 +85,12 @@ class ModelFunction:
         self._function: Score | Infer
         if description.input != "tensor":
             self._function = Score(
-                *(ShippedModel(stored), _output_names(stored, description.outputs, outputs)),
-                *(not isinstance(outputs, str), size, device, int(top_k)),
+                model=ShippedModel(stored),
+                outputs=_output_names(stored, description.outputs, outputs),
+                as_struct=not isinstance(outputs, str),
+                batch_size=size,
+                device=device,
+                top_k=int(top_k),
                 normalize=description.normalize if normalize is None else bool(normalize),
                 cache_bytes=cache_bytes,
                 takes=description.input,

@@ -118,7 +118,8 @@ def _export(source: Any, name: str, request: Request) -> Exported:
     if (path / "config.json").exists():
         return call("from_text", "from_text", str(path))
     if path.is_file() and path.suffix in _FILES:
-        return call(*_FILES[path.suffix], path)
+        module, function = _FILES[path.suffix]
+        return call(module, function, path)
     repository = name.removeprefix("hf://")
     if path.exists() or path.suffix in _FILES or repository.count("/") != 1 or name[0] in "./~":
         raise ModelError(

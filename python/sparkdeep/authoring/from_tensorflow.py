@@ -57,7 +57,7 @@ def from_keras(source: Any, request: Request) -> Exported:
     else:
         raise ModelError("This Keras model does not state its inputs. Pass example_inputs.")
     inner = None
-    if inputs and request.features in [layer.name for layer in model.layers]:
+    if inputs and request.features and request.features in [layer.name for layer in model.layers]:
         inner = _up_to(model, request.features)
     structure = getattr(model, "_inputs_struct", None)
 

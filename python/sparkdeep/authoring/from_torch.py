@@ -20,7 +20,7 @@ from sparkdeep.authoring.source import Exported, Request, named_examples, resize
 from sparkdeep.errors import ModelError
 from sparkdeep.runtime.onnx_model import Tensor
 
-OPSET = 18
+OPSET = 20  # The first with Gelu, which ONNX Runtime does not find in torch's parts of one.
 
 
 class Network(torch.nn.Module):  # type: ignore[misc]
@@ -96,7 +96,7 @@ def timm_network(name: str) -> tuple[Network, dict[str, Any]]:
 
 def from_timm(name: str, request: Request) -> Exported:
     network, fields = timm_network(name)
-    if request.features in dict(network.net.named_modules()):
+    if request.features and request.features in dict(network.net.named_modules()):
         network = _WithFeatures(network.net, None, request.features)
         fields["scores"] = fields["scores"] and "output"
     size = request.image_size or fields["preprocessing"]["input_size"]
@@ -118,7 +118,7 @@ def from_file(file: Path, request: Request) -> Exported:
         )
     program = torch.export.load(file)
     arguments, named = program.example_inputs or ((), {})
-    examples = request.examples if request.examples is not None else named or arguments
+    examples: Any = request.examples if request.examples is not None else named or arguments
     return from_module(program.module(), request._replace(examples=examples))
 
 
@@ -137,7 +137,7 @@ def from_module(module: Any, request: Request) -> Exported:
     if not any(weights.dtype == torch.float64 for weights in net.parameters()):
         examples = [e.astype(np.float32) if e.dtype == np.float64 else e for e in examples]
     network = Network(net, keywords)
-    if request.features in dict(net.named_modules()) and not _is_script(net):
+    if request.features and request.features in dict(net.named_modules()) and not _is_script(net):
         network = _WithFeatures(net, keywords, request.features)
     try:
         network.run(examples)

@@ -97,7 +97,13 @@ def prune(graph: onnx.GraphProto) -> None:
         for index in reversed(range(len(items))):
             if items[index].name in unused:
                 del items[index]
+    # ONNX Runtime fuses a sum into the layer norm after it only if it is told the terms' shapes.
+    sums = {node.input[0] for node in graph.node if node.op_type == "LayerNormalization"}
+    terms = {name for node in graph.node if sums.intersection(node.output) for name in node.input}
+    terms -= {part.name for part in (*graph.input, *graph.output, *graph.initializer)}
+    shapes = [onnx.ValueInfoProto(name=i.name, type=i.type) for i in graph.value_info]
     del graph.value_info[:]
+    graph.value_info.extend(shape for shape in shapes if shape.name in terms)
     for part in (graph, *graph.node, *graph.input, *graph.output, *graph.initializer):
         part.ClearField("metadata_props")
         part.ClearField("doc_string")

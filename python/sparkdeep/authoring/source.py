@@ -45,4 +45,4 @@ def named_examples(examples: Any) -> tuple[list[str] | None, list[Tensor] | None
 
 def resized(example: Tensor, axis: int, length: int) -> Tensor:
     """The example, cut or repeated along an axis."""
-    return example.take(np.arange(length) % example.shape[axis], axis)
+    return np.asarray(example.take(np.arange(length) % example.shape[axis], axis))

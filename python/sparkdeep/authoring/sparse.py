@@ -67,7 +67,7 @@ def sparse_inputs(graph: onnx.GraphProto) -> list[str]:
 def gather_weights(graph: onnx.GraphProto, inputs: list[str], folder: Path) -> None:
     """Make the graph take `NAME.indices` [N, K] and `NAME.values` [N, 1, K] for each of `inputs`.
     `folder` has its weight files, and gets one more."""
-    nodes = []
+    nodes: list[onnx.NodeProto] = []
     for node in graph.node:
         gathers = len(node.input) > 0 and node.input[0] in inputs
         nodes += _gathering(graph, node, folder) if gathers else [node]

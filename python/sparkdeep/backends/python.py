@@ -10,7 +10,7 @@ from pyspark.sql import functions as F
 from pyspark.sql import types as T
 
 from sparkdeep.backends import column_types
-from sparkdeep.backends.functions import ContentFunction, Infer, RowFunction
+from sparkdeep.backends.functions import Infer, RowFunction
 from sparkdeep.backends.session import (
     SPARK_VERSION,
     active_session,
@@ -92,13 +92,13 @@ def _results(function: RowFunction, items: Iterable[Any]) -> Iterator[Any]:
 
 def _udf(function: RowFunction, spark: SparkSession | None) -> Any:
     prepare_workers()
-    if SPARK_VERSION >= (4, 1):
-        return _arrow_udf(function)
-    if isinstance(function, Infer) or function.takes == "text":
+    if SPARK_VERSION < (4, 1) and function.takes != "image":
         # pandas would turn a null in an array into NaN, and fail on text that is not UTF-8.
         return _row_udf(function, over_arrow=False)
     if spark is not None:
         limit_arrow_batches(spark)
+    if SPARK_VERSION >= (4, 1):
+        return _arrow_udf(function)
     if isinstance(function.data_type, T.StructType):  # A pandas UDF cannot give a null struct.
         return _row_udf(function, over_arrow=True)
     return _pandas_udf(function)
@@ -140,7 +140,7 @@ def _row_udf(function: RowFunction, over_arrow: bool) -> Any:
     return F.udf(run, function.data_type, useArrow=over_arrow)
 
 
-def _pandas_udf(function: ContentFunction) -> Any:
+def _pandas_udf(function: RowFunction) -> Any:
     import pandas as pd
 
     def run(batches: Iterator[pd.Series]) -> Iterator[pd.Series]:

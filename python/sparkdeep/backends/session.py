@@ -45,8 +45,14 @@ def prepare_workers() -> None:
 
 
 def limit_arrow_batches(spark: SparkSession) -> None:
-    """Before Spark 4.1, an Arrow batch of photos outgrows the heap. A user's own limit stays."""
-    unit, limit = ("Bytes", 64 << 20) if SPARK_VERSION >= (4, 0) else ("Records", 16)
-    key = f"spark.sql.execution.arrow.max{unit}PerBatch"
+    """Changes the default under which an Arrow batch of wide rows outgrows the heap, in the Sparks
+    that have one. A user's own setting stays."""
+    if SPARK_VERSION < (4, 0):
+        name, value = "maxRecordsPerBatch", "16"
+    elif SPARK_VERSION < (4, 1):
+        name, value = "maxBytesPerBatch", str(64 << 20)
+    else:
+        name, value = "pythonUDF.columnarInput.enabled", "false"
+    key = f"spark.sql.execution.arrow.{name}"
     if spark.conf.get(key, None) is None:
-        spark.conf.set(key, limit)
+        spark.conf.set(key, value)

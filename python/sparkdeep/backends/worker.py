@@ -22,7 +22,8 @@ from sparkdeep.runtime.feature_cache import FeatureCache
 
 _CPU_BATCH = 4
 _GPU_BATCH = 64
-_TEXTS_PER_IMAGE = 32  # Only texts of one length run together, so more of them wait.
+_MAX_TEXTS = 2048
+_MAX_TEXT_BYTES = 32 << 20
 _BGR8 = 16  # OpenCV's CV_8UC3
 
 _A = TypeVar("_A")
@@ -63,9 +64,11 @@ def _feature_cache(spark_folder: str) -> FeatureCache:
 
 def _score(function: Score, inputs: Iterator[RowImage | None]) -> Iterator[Any]:
     gpu = gpu_for(function.device)
-    chosen = _CPU_BATCH if gpu is None else _GPU_BATCH
-    size = function.batch_size or chosen * (_TEXTS_PER_IMAGE if function.takes == "text" else 1)
-    batches = iter(lambda: list(itertools.islice(inputs, size)), [])
+    size = function.batch_size or (_CPU_BATCH if gpu is None else _GPU_BATCH)
+    if function.takes == "text" and not function.batch_size:
+        batches = _text_batches(inputs, 8 * size)
+    else:
+        batches = iter(lambda: list(itertools.islice(inputs, size)), [])
     loaded = cache(partial(load, function))
     features = _feature_cache(SparkFiles.getRootDirectory()) if function.cache_bytes else None
 
@@ -90,6 +93,19 @@ def _score(function: Score, inputs: Iterator[RowImage | None]) -> Iterator[Any]:
     work = map(prepared, batches)
     results = (compute() for compute in work) if gpu is None else overlapped(work)
     return itertools.chain.from_iterable(results)
+
+
+def _text_batches(texts: Iterator[Any], size: int) -> Iterator[list[Any]]:
+    """Only texts of one length run together, so many wait. A short first batch serves a limit."""
+    batch, held = [], 0
+    for text in texts:
+        batch.append(text)
+        held += len(text or b"")
+        if len(batch) == size or held >= _MAX_TEXT_BYTES:
+            yield batch
+            batch, held, size = [], 0, _MAX_TEXTS
+    if batch:
+        yield batch
 
 
 def overlapped(work: Iterable[Callable[[], _A]]) -> Iterator[_A]:

@@ -3,8 +3,10 @@
 import importlib
 import io
 import re
+import threading
 import warnings
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from typing import NamedTuple
 
 import numpy as np
@@ -53,6 +55,7 @@ _UPRIGHT = {
     8: Image.Transpose.ROTATE_90,
 }
 _ORIENTATION = 0x0112
+_lifting = threading.Lock()
 
 _JPEG_END = b"\xff\xd9"
 # The header of the scan that brings the last bit of a channel's last coefficient.
@@ -72,10 +75,10 @@ def decode(image: RowImage) -> Image.Image:
     if kind is None:
         raise UnreadableImage("the file is not an image of a known format")
     try:
-        file = _read_jpeg(image) if kind == "JPEG" else _open(kind, image)
-        rgb = _to_rgb(file, image)
-        turn = _UPRIGHT.get(_orientation(file))
-        return rgb if turn is None else rgb.transpose(turn)
+        with suppress(Image.DecompressionBombError, Image.DecompressionBombWarning):
+            return _upright(kind, image)
+        with _without_pillows_limit():
+            return _upright(kind, image)
     except (UnreadableImage, MemoryError):
         raise
     except Exception as error:  # Pillow's readers raise nearly anything on a damaged file.
@@ -84,6 +87,24 @@ def decode(image: RowImage) -> Image.Image:
             f"the {kind} file is cut short, damaged or of an unsupported kind: "
             f"{'it ends early' if early else error}"
         ) from error
+
+
+def _upright(kind: str, data: bytes) -> Image.Image:
+    file = _read_jpeg(data) if kind == "JPEG" else _open(kind, data)
+    rgb = _to_rgb(file, data)
+    turn = _UPRIGHT.get(_orientation(file))
+    return rgb if turn is None else rgb.transpose(turn)
+
+
+@contextmanager
+def _without_pillows_limit() -> Iterator[None]:
+    """It is below a 200-megapixel camera's photos, and belongs to the whole process."""
+    with _lifting:
+        limit, Image.MAX_IMAGE_PIXELS = Image.MAX_IMAGE_PIXELS, None
+        try:
+            yield
+        finally:
+            Image.MAX_IMAGE_PIXELS = limit
 
 
 def _check_size(width: int, height: int) -> None:
@@ -141,6 +162,7 @@ def _orientation(file: ImageFile.ImageFile) -> int:
 
 def _to_rgb(file: ImageFile.ImageFile, data: bytes) -> Image.Image:
     stored_as = file.tile[0].args if file.format == "PNG" else None
+    frame = file.tile[0].extents if file.format == "GIF" else None
     file.load()
     key = file.info.get("transparency")
     if file.mode in ("I", "F") or file.mode.startswith("I;16S"):
@@ -157,8 +179,13 @@ def _to_rgb(file: ImageFile.ImageFile, data: bytes) -> Image.Image:
         rgb = np.array(file)
         rgb[(rgb.astype(np.uint16) << 8 | np.asarray(low) == key).all(axis=2)] = 255
         return Image.fromarray(rgb)
-    if isinstance(key, int) and stored_as in ("L;2", "L;4"):  # It scales samples, but not the key.
-        file.info["transparency"] = key * (85 if stored_as == "L;2" else 17)
+    if key is not None and stored_as in ("L;2", "L;4"):  # Not every Pillow scales the key.
+        level = data[data.index(b"\2tRNS") + 6]
+        file.info["transparency"] = level * (85 if stored_as == "L;2" else 17)
+    if frame and frame != (0, 0, *file.size):  # The rest of the canvas is transparent.
+        page = Image.new("RGB", file.size, "white")
+        page.paste(_on_white(file.convert("RGBA").crop(frame)), frame)
+        return page
     if file.has_transparency_data:
         return _on_white(file.convert("RGBA"))
     return file if file.mode == "RGB" else file.convert("RGB")

@@ -42,8 +42,12 @@ def open_session(name: str, graph: Path, gpu: int | None, threads: int, tuned: b
     if not tuned:
         options.graph_optimization_level = engine.GraphOptimizationLevel.ORT_DISABLE_ALL
         options.add_session_config_entry("session.disable_prepacking", "1")
+    # On a CPU this fusion speeds up the JVM's older release, but slows down later ones.
+    skipped = ["SkipLayerNormFusion"] * (gpu is None and not engine.__version__.startswith("1.28."))
     try:
-        session = engine.InferenceSession(graph, options, providers, enable_fallback=False)
+        session = engine.InferenceSession(
+            graph, options, providers, enable_fallback=False, disabled_optimizers=skipped
+        )
     except Exception as error:  # Its exceptions share no base class.
         raise ModelError(f"{name} could not be loaded: {error}") from error
     if gpu is not None and CUDA not in session.get_providers():

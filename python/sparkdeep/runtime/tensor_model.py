@@ -14,8 +14,10 @@ from sparkdeep.runtime.onnx_model import MAX_RUN_BYTES, Feeds, OnnxModel, Tensor
 from sparkdeep.runtime.signature import TensorSpec
 
 _GATHERED_ENTRIES = 4096  # The weights gathered in one run should fit the core's cache.
+_CPU_RUN_BYTES = 1 << 19  # And so should its input.
+_CPU_RUN_ROWS = 2048
 _FIRST_PACE = 16
-_MAX_PACE = 2048
+_MAX_PACE = 16384
 _GPU_PACE = 64
 _PACE_SECONDS = 0.05
 _PACE_VALUES = 1 << 18
@@ -35,7 +37,7 @@ class Rows(NamedTuple):
             return self
         return self._replace(indices=_spread(np.diff(self.starts))[1])
 
-    def entries(self, rows: Tensor) -> tuple[Tensor, Tensor, Tensor | slice]:
+    def entries(self, rows: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         """For each value of `rows`: which of them has it, its place there, and that in `values`."""
         owner, place = _spread(self.starts[rows + 1] - self.starts[rows])
         return owner, place, self.starts[rows][owner] + place
@@ -57,9 +59,10 @@ class Rows(NamedTuple):
         """The indices and values of sparse `rows`, filled up with zeros, which change no sum."""
         assert self.indices is not None
         counts = self.starts[rows + 1] - self.starts[rows]
-        places = np.arange(length)
-        used = places < counts[:, None]
-        source = (self.starts[rows, None] + places)[used]
+        used = np.arange(length) < counts[:, None]
+        together = rows[-1] - rows[0] < len(rows)
+        whole = slice(self.starts[rows[0]], self.starts[rows[-1] + 1])
+        source = whole if together else self.entries(rows)[2]
         indices, values = np.zeros(used.shape, np.int64), np.zeros(used.shape, self.values.dtype)
         indices[used], values[used] = self.indices[source], self.values[source]
         return indices, values[:, None]
@@ -87,7 +90,7 @@ class TensorModel:
     ) -> None:
         self._inputs, self._gpu = inputs, gpu
         self._gathered = [spec.name in stored.describe().sparse_inputs for spec in inputs]
-        self._load = lambda file: OnnxModel(stored.name, stored.folder / file, gpu, threads)
+        self._stored, self._threads = stored, threads
         self._graphs: dict[str, OnnxModel] = {}
         # How many rows make a batch that is long enough to pay for itself, and no longer.
         self.pace = _FIRST_PACE
@@ -100,7 +103,10 @@ class TensorModel:
         gathering = any(gathered and rows.indices is not None for rows, gathered in pairs)
         pairs = [(r.as_sparse(), True) if g and gathering else (r, False) for r, g in pairs]
         file = SPARSE_GRAPH if gathering else GRAPH
-        onnx = self._graphs.get(file) or self._graphs.setdefault(file, self._load(file))
+        if file not in self._graphs:
+            name, folder = self._stored.name, self._stored.folder
+            self._graphs[file] = OnnxModel(name, folder / file, self._gpu, self._threads)
+        onnx = self._graphs[file]
 
         start = time.perf_counter()
         shapes = [_padded_lengths(rows) if gathered else rows.shapes for rows, gathered in pairs]
@@ -138,6 +144,7 @@ class TensorModel:
             else:
                 sources[spec.name] = partial(lambda rows, part: rows.dense(group[part]), rows)
         limit = MAX_RUN_BYTES // max(row_bytes, 1)
-        if entries and self._gpu is None:
-            limit = min(limit, _GATHERED_ENTRIES // entries)
+        if self._gpu is None:
+            dense = min(max(_CPU_RUN_BYTES // max(row_bytes, 1), 64), _CPU_RUN_ROWS)
+            limit = min(limit, _GATHERED_ENTRIES // entries if entries else dense)
         return lambda part: {name: source(part) for name, source in sources.items()}, limit

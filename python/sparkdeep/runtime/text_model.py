@@ -18,6 +18,7 @@ IDS = "input_ids"
 _INPUTS = (IDS, "attention_mask", "token_type_ids")
 _BYTES_PER_TOKEN = 8
 _CPU_TOKENS = 256  # More in one run would not fit the core's cache.
+_GPU_TOKENS = 16384
 _REPLACEMENTS = re.compile("\ufffd{2,}")
 
 
@@ -52,10 +53,11 @@ class TextModel(ContentModel):
             if ids:
                 groups[len(ids)].append(row)
         for length, group in groups.items():
-            feed = partial(self._feed, np.array([encoded[row] for row in group]))
-            limit = _CPU_TOKENS // length if self._gpu is None else len(group)
-            for row, raw in zip(group, self._infer(len(group), feed, limit), strict=True):
-                results[row] = self._pool(raw, length)
+            step = max((_CPU_TOKENS if self._gpu is None else _GPU_TOKENS) // length, 1)
+            for part in (group[start : start + step] for start in range(0, len(group), step)):
+                feed = partial(self._feed, np.array([encoded[row] for row in part]))
+                for row, raw in zip(part, self._infer(len(part), feed, step), strict=True):
+                    results[row] = self._pool(raw, length)
         return results
 
     def _feed(self, ids: Tensor, part: slice) -> Feeds:

@@ -46,6 +46,7 @@ private[sparkdeep] final class Batches[K, A <: AnyRef](
     if (!closed) {
       closed = true
       pending.forEach { batch =>
+        batch.tally.abandoned = true
         batch.values.foreach(_.cancel(false))
         Pool.hold(-batch.bytes)
       }
@@ -73,7 +74,7 @@ private[sparkdeep] final class Batches[K, A <: AnyRef](
       keys += item.key
       bytes += item.bytes
       if (item.input != null) {
-        if (filled == 0) size = open().batchSize // Rows that are all null need no model.
+        if (filled == 0) size = open().nextBatchSize() // Rows that are all null need no model.
         inputs += item.input
         present.set(count)
         filled += 1
@@ -97,7 +98,10 @@ private[sparkdeep] final class Batches[K, A <: AnyRef](
     val values =
       try batch.values.fold(Seq.empty[Any])(_.get)
       catch { case e: ExecutionException => throw e.getCause }
-      finally Pool.hold(-batch.bytes)
+      finally {
+        batch.tally.abandoned = true
+        Pool.hold(-batch.bytes)
+      }
     report(values.size, batch.tally)
     val each = values.iterator
     Iterator.tabulate(batch.keys.size)(i =>

@@ -77,7 +77,7 @@ private[sparkdeep] final case class Infer(
       (model.id, gpu),
       () => new TensorModel(model.stored, inputs, gpu)
     ) {
-      override def batchSize: Int = if (asked > 0) asked else this.model.pace
+      override def nextBatchSize(): Int = if (asked > 0) asked else this.model.pace
 
       protected def runOn(loaded: TensorModel, rows: IndexedSeq[Input], tally: Tally): Seq[Any] =
         loaded.run(rows, wanted, tally).map { row =>

@@ -38,7 +38,7 @@ private[sparkdeep] trait RowFunction extends Serializable {
 private[sparkdeep] trait Worker[-A] extends AutoCloseable {
 
   /** The most rows in the next batch. */
-  def batchSize: Int = 1
+  def nextBatchSize(): Int = 1
 
   /** Spark's internal value for each input. Safe on any thread, and during or after `close`. */
   def run(inputs: IndexedSeq[A], tally: Tally): Seq[Any]

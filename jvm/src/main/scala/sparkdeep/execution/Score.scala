@@ -35,10 +35,13 @@ private[sparkdeep] final case class Score(
 
   def open(task: Option[TaskContext]): Worker[Content] = {
     val gpu = ModelWorker.gpu(device, task)
-    val chosen = (if (gpu.isEmpty) CpuBatch else GpuBatch) * (if (takesText) TextsPerImage else 1)
-    val (size, key) = (if (batchSize > 0) batchSize else chosen, (model.id, gpu))
+    val (chosen, key) = (if (gpu.isEmpty) CpuBatch else GpuBatch, (model.id, gpu))
+    val sizes =
+      if (batchSize > 0) Iterator.continually(batchSize)
+      else if (!takesText) Iterator.continually(chosen)
+      else Iterator.iterate(4 * chosen)(size => (2 * size).min(MaxTexts))
     new ModelWorker[ContentModel, Content](key, () => ContentModel.load(model.stored, gpu)) {
-      override def batchSize: Int = size
+      override def nextBatchSize(): Int = sizes.next()
 
       protected def runOn(loaded: ContentModel, rows: IndexedSeq[Content], tally: Tally): Seq[Any] =
         try {
@@ -78,7 +81,10 @@ private[sparkdeep] object Score {
   val DefaultTopK: Int = 5
   private val CpuBatch = 4
   private val GpuBatch = 64
-  private val TextsPerImage = 4 // Only texts of one length run together, so more of them wait.
+
+  // Only texts of one length run together, so many must wait. Batches grow to this, so that
+  // a limit ends early and a short job shares out evenly.
+  private val MaxTexts = 2048
 
   private val Types: Map[String, DataType] = Map(
     "labels" -> ArrayType(

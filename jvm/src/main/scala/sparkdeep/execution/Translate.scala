@@ -28,7 +28,7 @@ private[sparkdeep] final class DjlModel[I, O](
     // The pool's threads belong to no task, and so would not see the user's classes.
     val loader = Thread.currentThread.getContextClassLoader
     new ModelWorker[Loaded, A]((id, device, gpu), () => new Loaded(device, gpu)) {
-      override def batchSize: Int = if (size > 0) size else if (gpu.isEmpty) 8 else 64
+      override def nextBatchSize(): Int = if (size > 0) size else if (gpu.isEmpty) 8 else 64
 
       protected def runOn(loaded: Loaded, rows: IndexedSeq[A], tally: Tally): Seq[Any] = {
         val (thread, own) = (Thread.currentThread, Thread.currentThread.getContextClassLoader)

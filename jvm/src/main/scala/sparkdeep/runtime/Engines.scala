@@ -3,6 +3,7 @@ package sparkdeep.runtime
 import java.nio.file.Path
 import java.util.Collections
 
+import scala.util.Try
 import scala.util.control.NonFatal
 
 import ai.djl.{Device, MalformedModelException, Model}
@@ -33,36 +34,32 @@ private[sparkdeep] object Engines {
   lazy val registry: Unit = silently(Engine.registerEngine(new OrtEngineProvider))
 
   /** DJL's ONNX Runtime engine. A failure is kept, since a second try would hide its cause. */
-  def onnx: Engine = started.fold(error => throw error, identity)
+  def onnx: Engine = started.get
 
-  private lazy val started: Either[BackendException, Engine] =
-    try Right(start())
-    catch {
-      case e @ (NonFatal(_) | _: LinkageError) =>
-        Left(
-          new BackendException(
-            s"ONNX Runtime could not start in this JVM: ${rootCause(e)}. Its libraries are " +
-              s"unpacked into java.io.tmpdir (${sys.props("java.io.tmpdir")}), which must allow " +
-              "execution, and on Linux they need glibc 2.28 or later.",
-            e
-          )
-        )
-    }
+  private lazy val started: Try[Engine] = Try(native("ONNX Runtime")(start()))
 
   /** Loads the tokenizers' native library. */
   def tokenizers(): Unit = {
     // On a host with a GPU, DJL would download a CUDA build that tokenizing does not use.
     System.getProperties.putIfAbsent("RUST_FLAVOR", "cpu")
-    try silently(LibUtils.checkStatus())
+    native("The tokenizers library", "DJL_CACHE_DIR (by default ~/.djl.ai)", "2.34")(
+      silently(LibUtils.checkStatus())
+    )
+  }
+
+  /** Loads native code, or says why it may not load. */
+  def native[A](name: String, folder: String = TempFolder, glibc: String = "2.28")(load: => A): A =
+    try load
     catch {
       case e @ (NonFatal(_) | _: LinkageError) =>
         throw new BackendException(
-          s"The tokenizers library could not start in this JVM: ${rootCause(e)}. It is " +
-            "unpacked into DJL_CACHE_DIR (by default ~/.djl.ai), and on Linux needs glibc 2.34.",
+          s"$name could not start in this JVM: ${rootCause(e)}. It is unpacked into $folder, " +
+            s"which must allow execution, and on Linux it needs glibc $glibc or later.",
           e
         )
     }
-  }
+
+  private def TempFolder: String = s"java.io.tmpdir (${sys.props("java.io.tmpdir")})"
 
   private def rootCause(error: Throwable): Throwable =
     Iterator.iterate(error)(_.getCause).takeWhile(_ != null).take(16).toList.last

@@ -1,12 +1,16 @@
 package sparkdeep.runtime
 
+import java.util.concurrent.CancellationException
 import java.util.concurrent.atomic.LongAdder
 
-/** What happened while a batch ran. Only the thread that runs the batch writes to it. */
+/** What happened while a batch ran. Only the thread that runs the batch counts in it. */
 private[sparkdeep] final class Tally {
   var failures: List[String] = Nil
   var decodeNanos: Long = 0
   var modelNanos: Long = 0
+
+  /** Set once nobody waits for the batch, which then ends before its next run of a model. */
+  @volatile var abandoned: Boolean = false
 
   def decoding[A](decode: => Either[String, A]): Either[String, A] = {
     val start = System.nanoTime
@@ -17,6 +21,7 @@ private[sparkdeep] final class Tally {
   }
 
   def modelling[A](rows: Int)(run: => A): A = {
+    if (abandoned) throw new CancellationException
     val start = System.nanoTime
     val result = run
     modelNanos += System.nanoTime - start

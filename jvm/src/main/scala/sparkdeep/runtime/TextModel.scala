@@ -36,20 +36,22 @@ private[sparkdeep] final class TextModel(stored: StoredModel, gpu: Option[Int])
       }
     }
     val good = encoded.zipWithIndex.collect { case (Right(ids), row) => (ids, row) }
-    val outputs = tally.modelling(good.size) {
-      good.groupBy(_._1.length).flatMap { case (length, group) =>
-        val feeds = onnx.signature.inputs.map { input =>
-          val constant = Array.fill(length)(if (input.name == "attention_mask") 1L else 0L)
-          new Feed(
-            input,
-            Seq(length),
-            (i, out) => out(if (input.name == Ids) group(i)._1 else constant)
-          )
-        }
-        val limit = if (gpu.isEmpty) CpuTokens / length else group.size
-        group.map(_._2).zip(infer(group.size, feeds, limit).map(pool(_, length)))
-      }
+    val runs = good.groupBy(_._1.length).iterator.flatMap { case (length, group) =>
+      group.grouped(((if (gpu.isEmpty) CpuTokens else GpuTokens) / length).max(1))
     }
+    val outputs = runs.flatMap { group =>
+      val length = group.head._1.length
+      val feeds = onnx.signature.inputs.map { input =>
+        val constant = Array.fill(length)(if (input.name == "attention_mask") 1L else 0L)
+        new Feed(
+          input,
+          Seq(length),
+          (i, out) => out(if (input.name == Ids) group(i)._1 else constant)
+        )
+      }
+      val raw = tally.modelling(group.size)(infer(group.size, feeds, group.size))
+      group.map(_._2).zip(raw.map(pool(_, length)))
+    }.toMap
     encoded.zipWithIndex.map { case (ids, row) => ids.map(_ => outputs(row)) }
   }
 
@@ -87,6 +89,7 @@ private[runtime] object TextModel {
   private val Inputs = Set(Ids, "attention_mask", "token_type_ids")
   private val BytesPerToken = 8
   private val CpuTokens = 256 // More in one run would not fit the core's cache.
+  private val GpuTokens = 16384
   private val Replacements = "\ufffd{2,}".r
 
   /** What the graph would have to take, if it does not. */

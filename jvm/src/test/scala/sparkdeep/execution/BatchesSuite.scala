@@ -1,6 +1,6 @@
 package sparkdeep.execution
 
-import java.util.concurrent.{CyclicBarrier, TimeUnit}
+import java.util.concurrent.{CountDownLatch, CyclicBarrier, TimeUnit}
 import java.util.concurrent.atomic.AtomicInteger
 
 import scala.util.Random
@@ -16,7 +16,7 @@ class BatchesSuite extends AnyFunSuite {
   /** Gives each image's length. */
   private class Lengths(size: Int, during: Seq[Image] => Unit = _ => ()) extends Worker[Image] {
     val opened = new AtomicInteger
-    override def batchSize: Int = size
+    override def nextBatchSize(): Int = size
     def open(task: Option[TaskContext]): Worker[Image] = { opened.incrementAndGet(); this }
     override def close(): Unit = opened.decrementAndGet()
     def run(images: IndexedSeq[Image], tally: Tally): Seq[Any] = {
@@ -65,6 +65,23 @@ class BatchesSuite extends AnyFunSuite {
     }
     assert(readAhead(1) <= 4 * Runtime.getRuntime.availableProcessors + 1)
     assert(readAhead((Runtime.getRuntime.maxMemory / 8).toInt) <= 2)
+  }
+
+  test("a running batch ends when nobody waits for it") {
+    val (started, ended) = (new CountDownLatch(1), new CountDownLatch(1))
+    val endless = new Lengths(1) {
+      override def run(images: IndexedSeq[Image], tally: Tally): Seq[Any] =
+        if (images.head.data.isEmpty) Seq(0)
+        else
+          try
+            Iterator.continually(tally.modelling(0)(started.countDown())).filter(_ => false).toList
+          finally ended.countDown()
+    }
+    batched(endless, items(Iterator(Some(0), Some(1)))) { batches =>
+      batches.next()
+      started.await()
+    }
+    assert(ended.await(20, TimeUnit.SECONDS))
   }
 
   test("a batch's failure is thrown as it is") {

@@ -4,6 +4,7 @@ import org.apache.spark.ml.linalg.SQLDataTypes.VectorType
 import org.apache.spark.sql.catalyst.InternalRow
 import org.apache.spark.sql.catalyst.util.{ArrayData, GenericArrayData, MapData}
 import org.apache.spark.sql.types._
+import org.apache.spark.sql.vectorized.{ColumnarArray, ColumnVector}
 
 import sparkdeep.InputException
 import sparkdeep.runtime.{Dense, RowValue, Sparse, TensorSpec}
@@ -78,7 +79,7 @@ private[sparkdeep] final class TensorInputs(spec: TensorSpec, dataType: DataType
   }
 
   private def noNulls(array: ArrayData): Unit = {
-    val count = array.numElements()
+    val count = if (mayHaveNulls(array)) array.numElements() else 0
     var i = 0
     while (i < count && !array.isNullAt(i)) i += 1
     if (i < count) fail("a null inside it")
@@ -128,6 +129,13 @@ private[sparkdeep] final class TensorInputs(spec: TensorSpec, dataType: DataType
 
 private[sparkdeep] object TensorInputs {
   private val DenseVector = 1
+
+  private val Items = classOf[ColumnarArray].getDeclaredField("data")
+  Items.setAccessible(true)
+
+  /** A scan knows this of a whole column. Asking of each item would cost a tenth of a job. */
+  private def mayHaveNulls(array: ArrayData): Boolean =
+    !array.isInstanceOf[ColumnarArray] || Items.get(array).asInstanceOf[ColumnVector].hasNull
 
   private def isVector(dataType: DataType): Boolean =
     dataType.catalogString == VectorType.catalogString

@@ -9,9 +9,10 @@ import javax.imageio.stream.MemoryCacheImageInputStream
 
 import scala.util.control.NonFatal
 
+import com.luciad.imageio.webp.WebPImageReaderSpi
 import com.twelvemonkeys.imageio.plugins.tiff.TIFFImageReaderSpi
-import com.twelvemonkeys.imageio.plugins.webp.WebPImageReaderSpi
 
+import sparkdeep.BackendException
 import sparkdeep.runtime.Content
 
 /** An image as a row holds it. */
@@ -77,14 +78,16 @@ private[sparkdeep] object Decoder {
       )
     try
       if (format == "JPEG") use(Jpeg.open(data))
+      else if (format == "WebP") WebP.open(data)(use)
       else
         withReader(format, new ByteArrayInputStream(data)) { reader =>
           val clearGrey = if (format == "PNG") missedTransparency(data) else None
-          use(new RasterPicture(reader, Exif.orientationOf(format, data), clearGrey))
+          val picture = new RasterPicture(reader, Exif.orientationOf(format, data), clearGrey)
+          use(if (format == "GIF") Canvas.ofGif(reader, picture) else picture)
         }
     catch {
-      case e: UnreadableImage => throw e
-      case NonFatal(e)        =>
+      case e @ (_: UnreadableImage | _: BackendException) => throw e
+      case NonFatal(e)                                    =>
         val causes = Iterator.iterate(e)(_.getCause).takeWhile(_ != null).take(8).toList
         val detail =
           if (causes.exists(_.isInstanceOf[EOFException])) "it ends early" else e.getMessage

@@ -83,15 +83,16 @@ private object RasterPicture {
     (jvm.maxMemory / 4 / jvm.availableProcessors).max(32L << 20).min(1L << 30)
   }
 
-  /**
-   * Calls `read` with the settings and first row of each band of rows that fits a thread's share of
-   * the heap. Ordinary photos are one band.
-   */
+  /** The rows in a band that fits a thread's share of the heap. Ordinary photos are one band. */
+  def bandRows(width: Int, height: Int, bitsPerPixel: Int): Int =
+    (BandBytes * 8 / bitsPerPixel / width).min(height.toLong).toInt
+
+  /** Calls `read` with the settings and first row of each band. */
   def foreachBand(reader: ImageReader, bitsPerPixel: Int)(
       read: (ImageReadParam, Int) => Unit
   ): Unit = {
     val (width, height) = (reader.getWidth(0), reader.getHeight(0))
-    val rows = (BandBytes * 8 / bitsPerPixel / width).min(height.toLong).toInt
+    val rows = bandRows(width, height, bitsPerPixel)
     for (top <- 0 until height by rows) {
       val param = reader.getDefaultReadParam
       if (rows < height) param.setSourceRegion(new Rectangle(0, top, width, rows.min(height - top)))

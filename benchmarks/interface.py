@@ -1,0 +1,109 @@
+"""One interface's job on each folder in turn, for `interfaces.py`, which times the lines it prints.
+
+python interface.py INTERFACE photos|texts|tensors FOLDER...
+"""
+
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+from typing import Any
+
+from pyspark.sql import Column, DataFrame, SparkSession
+from pyspark.sql import functions as F
+
+import sparkdeep
+from sparkdeep.backends.jars import jars
+
+MODELS = {"photos": "MobileNetV3", "texts": "MiniLM", "tensors": "model.onnx"}
+SETTINGS = {"spark.ui.showConsoleProgress": "false", "spark.sparkdeep.featureCacheSize": "0"}
+
+
+def start(interface: str) -> SparkSession:
+    builder = SparkSession.builder.config(map=dict(SETTINGS))
+    if not interface.startswith("Connect"):
+        return builder.getOrCreate()
+    if interface == "Connect, SQL":
+        builder.config("spark.jars", ",".join(map(str, jars("2.13"))))
+        builder.config("spark.sql.extensions", "sparkdeep.SparkDeepExtensions")
+    builder.config("spark.connect.grpc.binding.address", "127.0.0.1")
+    return builder.remote("local[*]").getOrCreate()
+
+
+def read(spark: SparkSession, kind: str, folder: str, stream: bool) -> DataFrame:
+    if kind == "photos":
+        return sparkdeep.read_images(folder, stream=stream).select(F.col("content").alias("x"))
+    table = spark.read.parquet(folder).select("x")
+    return spark.readStream.schema(table.schema).parquet(folder) if stream else table
+
+
+def predictor(kind: str, backend: str) -> Any:
+    if kind == "photos":
+        return sparkdeep.Classifier(MODELS[kind], top_k=1, backend=backend)
+    make = sparkdeep.Embedder if kind == "texts" else sparkdeep.Predictor
+    return make(MODELS[kind], backend=backend)
+
+
+def staged(kind: str, table: DataFrame) -> DataFrame:
+    from pyspark.ml.functions import vector_to_array
+
+    if kind == "tensors":
+        return sparkdeep.TensorTransformer(modelName=MODELS[kind]).transform(table)
+    params = {"inputCol": "x", "outputCol": "y", "modelName": MODELS[kind]}
+    if kind == "photos":
+        stage = sparkdeep.DeepImagePredictor(topK=1, decodePredictions=True, **params)
+        return stage.transform(table)
+    vectors = sparkdeep.DeepTextFeaturizer(**params).transform(table)
+    return vectors.withColumn("y", vector_to_array(F.col("y")))
+
+
+def total(interface: str, kind: str, folder: str) -> Any:
+    """The sum of each row's first value."""
+    spark = start(interface)
+    table = read(spark, kind, folder, stream=interface == "stream")
+
+    def first(y: Any) -> Any:
+        return y[0]["probability"] if kind == "photos" else y[0]
+
+    y: Column = F.col("y")
+    if interface == "stage":
+        table = staged(kind, table)
+    elif interface == "Connect, SQL":
+        call = "classify(x, '{}', 1)" if kind == "photos" else "embed(x, '{}')"
+        y = F.expr(call.format(MODELS[kind]))
+    else:
+        predict = predictor(kind, "python" if interface == "Python backend" else "auto")
+        if interface == "Python RDD":
+            results = table.rdd.map(lambda row: (0, row.x)).mapPartitions(
+                predict.partition_function
+            )
+            return results.values().map(first).sum()
+        if interface == "SQL":
+            predict.register("predict")
+        y = F.expr("predict(x)") if interface == "SQL" else predict("x")
+    sums = table.select(F.sum(first(y)))
+    if interface == "stream":
+        sink = sums.writeStream.outputMode("complete").format("memory").queryName("sums")
+        sink.trigger(availableNow=True).start().awaitTermination()
+        sums = spark.table("sums")
+    return sums.collect()[0][0]
+
+
+def command_total(folder: str) -> Any:
+    import pyarrow.parquet as pq
+
+    with tempfile.TemporaryDirectory() as work:
+        out = f"{work}/labels.parquet"
+        command = [str(Path(sys.executable).with_name("sparkdeep")), "classify", folder]
+        subprocess.run([*command, "-m", MODELS["photos"], "-o", out], check=True)
+        return sum(row[0]["probability"] for row in pq.read_table(out)["labels"].to_pylist())
+
+
+def main(interface: str, kind: str, *folders: str) -> None:
+    for folder in folders:
+        found = command_total(folder) if interface == "command" else total(interface, kind, folder)
+        print("done", found, flush=True)
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])

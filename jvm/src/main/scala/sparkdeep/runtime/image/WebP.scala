@@ -1,0 +1,67 @@
+package sparkdeep.runtime.image
+
+import java.awt.image.DataBufferInt
+import java.io.{ByteArrayInputStream, EOFException}
+import java.nio.{ByteBuffer, ByteOrder}
+import javax.imageio.ImageReader
+
+import com.luciad.imageio.webp.{WebPReadParam, WebPWrapper}
+
+import sparkdeep.runtime.Engines
+
+/** A still WebP, read by libwebp as in Pillow. */
+private final class WebP(reader: ImageReader, orientation: Int)
+    extends Picture(reader.getWidth(0), reader.getHeight(0), orientation) {
+
+  def decode(sink: RowSink): Unit = {
+    val rgb = new Array[Byte](3 * width)
+    val rows = RasterPicture.bandRows(width, height, bitsPerPixel = 32)
+    for (top <- 0 until height by rows) {
+      // Colour is interpolated between pairs of rows, so a band needs a pair more on either side.
+      val (first, end) = ((top - 2).max(0) & ~1, (top + rows + 2).min(height))
+      val param = new WebPReadParam
+      param.setUseCropping(rows < height)
+      param.setCropTop(first)
+      param.setCropWidth(width)
+      param.setCropHeight(end - first)
+      val pixels = reader.read(0, param).getRaster.getDataBuffer.asInstanceOf[DataBufferInt].getData
+      for (y <- top until (top + rows).min(height)) {
+        var x = 0
+        while (x < width) {
+          val argb = pixels((y - first) * width + x)
+          rgb(3 * x) = Picture.onWhite(argb >> 16 & 255, argb >>> 24)
+          rgb(3 * x + 1) = Picture.onWhite(argb >> 8 & 255, argb >>> 24)
+          rgb(3 * x + 2) = Picture.onWhite(argb & 255, argb >>> 24)
+          x += 1
+        }
+        sink.row(y, rgb)
+      }
+    }
+  }
+}
+
+private[image] object WebP {
+  private val FrameHeaderBytes = 16
+
+  private lazy val natives: Unit = Engines.native("libwebp")(WebPWrapper.loadNativeLibrary())
+
+  def open[A](file: Array[Byte])(use: Picture => A): A = {
+    natives
+    if (ByteBuffer.wrap(file).order(ByteOrder.LITTLE_ENDIAN).getInt(4) > file.length - 8)
+      throw new EOFException
+    val orientation = Exif.orientationOf("WebP", file)
+    val frame = Chunks.inWebP(file, "ANMF")
+    val still = new ByteArrayInputStream(frame.fold(file)(_.drop(FrameHeaderBytes)))
+    Decoder.withReader("WebP", still) { reader =>
+      val picture: Picture = new WebP(reader, orientation)
+      use(frame.zip(Chunks.inWebP(file, "VP8X")).foldLeft(picture)(onCanvas))
+    }
+  }
+
+  private def onCanvas(frame: Picture, headers: (Array[Byte], Array[Byte])): Picture = {
+    val (place, canvas) = headers
+    def number(bytes: Array[Byte], at: Int): Int = BigInt(1, bytes.slice(at, at + 3).reverse).toInt
+    val (width, height) = (number(canvas, 4) + 1, number(canvas, 7) + 1)
+    new Canvas(width, height, frame, 2 * number(place, 0), 2 * number(place, 3))
+  }
+}
