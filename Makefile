@@ -8,7 +8,7 @@ SAMPLES = $(shell $(BIN)/python -c 'import skimage.data as d; print(d.__path__[0
 
 export HF_HUB_DISABLE_TELEMETRY := 1
 
-.PHONY: demo test lint test-scala test-python test-wheel format
+.PHONY: demo test lint test-scala test-python test-wheel test-deployment wheel format
 
 demo: .venv/demo.stamp
 	cd "$(SAMPLES)" && "$(CURDIR)/$(BIN)/sparkdeep" classify chelsea.png coffee.png motorcycle_left.png
@@ -22,22 +22,27 @@ lint: .venv/dev.stamp
 
 # Also builds the jars that the Python tests use.
 test-scala: .venv/dev.stamp
-	$(SBT) scalafmtSbtCheck +scalafmtCheckAll +test stageJars +examples/package
+	$(SBT) scalafmtSbtCheck +scalafmtCheckAll +test stageJars +examples/package benchmarks/stage
 
 test-python: .venv/dev.stamp
-	$(BIN)/pytest $(PARALLEL)
+	$(BIN)/pytest $(PARALLEL) -m "slow and not everywhere and not deployment"
 
-# The built wheel, with no torch and no checkout on the path, on the oldest Spark and Scala 2.12.
-# That Spark also shows double evaluation, which the newest hides.
-WHEEL_SPARK ?= 3.5
-WHEEL_TESTS ?= tests/test_plans.py tests/test_predictors.py tests/test_saving.py tests/test_streams.py \
-	tests/test_command.py::test_a_table
-test-wheel: .venv/dev.stamp
+# The behaviour suite, on the built wheel with no framework and no checkout on the path.
+SPARKS ?= 3.5 4.0 4.3
+test-wheel: $(SPARKS:%=test-spark-%)
+
+test-spark-%: wheel
+	$(BIN)/uv venv --quiet --clear --python $(BIN)/python .venv-wheel
+	$(INSTALL) .venv-wheel "$$(ls dist/*.whl)[test]" "pyspark==$*.*"
+	.venv-wheel/bin/pytest $(PARALLEL) -m "not slow or everywhere"
+
+wheel: .venv/dev.stamp
 	$(BIN)/uv build --quiet --wheel --clear --no-build-isolation
 	test -z "$$(find dist -size +100000000c)"
-	$(BIN)/uv venv --quiet --clear --python $(BIN)/python .venv-wheel
-	$(INSTALL) .venv-wheel "$$(ls dist/*.whl)[test]" "pyspark==$(WHEEL_SPARK).*"
-	.venv-wheel/bin/pytest $(PARALLEL) $(WHEEL_TESTS)
+
+# Needs SeaweedFS's `weed` and strace on the PATH.
+test-deployment: .venv/dev.stamp
+	$(BIN)/pytest $(PARALLEL) -m deployment
 
 format: .venv/dev.stamp
 	$(BIN)/ruff check --fix-only

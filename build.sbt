@@ -94,7 +94,12 @@ lazy val benchmarks = (project in file("benchmarks/scala"))
 
 lazy val root = (project in file("."))
   .aggregate(core, examples, benchmarks)
-  .settings(crossScalaVersions := Nil, publish / skip := true)
+  .settings(
+    crossScalaVersions := Nil,
+    publish / skip := true,
+    // So that scalafmt covers the example that is a build of its own.
+    Compile / scalafmt / unmanagedSources := (file("examples/sbt-app") * ("*.scala" | "*.sbt")).get
+  )
 
 val jarFolder = packageFolder / "jars"
 val stageJar = taskKey[Unit]("Copy this project's jar into the Python package")

@@ -10,6 +10,7 @@ from PIL import Image
 
 from images import class_folders
 from processes import ROOT, SCALA, SPARK_BIN, python, run
+from tensors import identity
 
 pytestmark = pytest.mark.slow
 
@@ -29,6 +30,7 @@ def test_the_scala_example_and_manual_in_spark_shell(tmp_path, jars):
 
     class_folders(tmp_path / "flowers")
     shutil.copytree(ROOT / "tests/saved/format-1", tmp_path / "flower-model")
+    identity(tmp_path / "scorer.onnx", "float[n, 2]")
     script = [
         f":load {ROOT}/examples/scala/ClassifyPhotos.scala",
         'ClassifyPhotos.run(sc, "photos", "output")',
@@ -77,6 +79,7 @@ def test_a_python_application(tmp_path, jars):
     assert re.search("result: jvm .*espresso", output)
 
 
+@pytest.mark.everywhere
 def test_the_java_example(tmp_path, jars):
     classpath = ":".join([f"{SPARK_BIN.parent}/jars/*", *jars.split(",")])
     source = ROOT / "examples/java/LabelPhotos.java"

@@ -17,6 +17,7 @@ from sparkdeep.backends.jars import jars as packaged_jars
 pytestmark = pytest.mark.slow
 
 
+@pytest.mark.everywhere
 def test_a_cluster_and_then_another(tmp_path):
     """Executors get jars and models from Spark alone: the driver's copy of the model is gone."""
     model = models.colour_model(tmp_path / "model", external=True)

@@ -21,6 +21,7 @@ def photos(tmp_path):
 
 
 @pytest.mark.slow
+@pytest.mark.everywhere
 def test_a_table(photos, colours):
     result = run(
         "sparkdeep",

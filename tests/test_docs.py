@@ -5,8 +5,9 @@ import shutil
 
 import pytest
 
+import sparkdeep
 from images import class_folders, sample_photos
-from processes import ROOT, run
+from processes import ROOT, SPARK_BIN, run
 
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 
@@ -40,10 +41,26 @@ def test_commands(folder):
     assert "espresso" in run("bash", "-ec", "\n".join(commands), cwd=folder).stdout
 
 
+@pytest.mark.slow
+def test_sql(tmp_path, jars):
+    options = ["--jars", jars, "--conf", "spark.sql.extensions=sparkdeep.SparkDeepExtensions"]
+    shell = [SPARK_BIN / "spark-sql", *options, "-e", ";".join(blocks("sql"))]
+    assert "espresso" in run(*shell, cwd=tmp_path).stdout
+
+
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_links(page):
-    targets = re.findall(r"\]\((?!https?:)([^)#]+)", page.read_text())
-    assert [target for target in targets if not (page.parent / target).exists()] == []
+    for file, section in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)", page.read_text()):
+        target = page.parent / file if file else page
+        assert target.exists()
+        if section:
+            titles = re.findall(r"^#+ (.*)", target.read_text(), re.M)
+            assert section in [title.lower().replace(" ", "-") for title in titles]
+
+
+def test_the_reference_is_whole():
+    text = (ROOT / "docs/api.md").read_text()
+    assert [name for name in sparkdeep.__all__ if f"`{name}" not in text] == ["__version__"]
 
 
 def test_the_documented_description_is_valid(tmp_path):

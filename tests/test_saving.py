@@ -122,6 +122,7 @@ PYTHON = """
 
 
 @pytest.mark.slow
+@pytest.mark.everywhere
 def test_from_python_to_scala_and_back(spark, tmp_path):
     """Nested, in new processes, offline, with an empty cache and the model's folder gone."""
     labelled(spark, 8).write.parquet(str(tmp_path / "photos"))

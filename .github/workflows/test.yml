@@ -5,7 +5,7 @@ permissions:
 jobs:
   test:
     runs-on: ubuntu-latest
-    timeout-minutes: 30
+    timeout-minutes: 60
     steps:
       - uses: actions/checkout@v4
       - uses: actions/setup-python@v5
@@ -15,4 +15,5 @@ jobs:
         with:
           distribution: temurin
           java-version: "17"
+      - uses: mamba-org/setup-micromamba@v2
       - run: .ci/run

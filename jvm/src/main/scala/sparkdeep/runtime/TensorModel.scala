@@ -52,7 +52,9 @@ private[sparkdeep] final class TensorModel(
     }
     val values = results.head.map(_.size).sum.max(1)
     val fitting = (PaceNanos * rows.size / tally.modelNanos.max(1)).min(PaceValues / values)
-    pace = fitting.min(2L * pace).min(MaxPace).max(if (gpu.isEmpty) 1L else GpuPace).toInt
+    val cached = (CachedValues / rows.head.map(_.values.length).sum.max(1)).max(CachedPace)
+    pace =
+      fitting.min(cached).min(2L * pace).min(MaxPace).max(if (gpu.isEmpty) 1L else GpuPace).toInt
     results.toVector
   }
 
@@ -122,4 +124,6 @@ private object TensorModel {
   private val GpuPace = 64L
   private val PaceNanos = 50000000L
   private val PaceValues = 1L << 18
+  private val CachedValues = 1L << 17 // Waiting inputs should stay in the core's cache,
+  private val CachedPace = 256L // but wide models need this many rows to run at full speed.
 }

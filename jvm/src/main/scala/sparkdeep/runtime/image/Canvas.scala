@@ -21,7 +21,7 @@ private final class Canvas(wide: Int, high: Int, frame: Picture, left: Int, top:
   }
 }
 
-private object Canvas {
+private[image] object Canvas {
   def ofGif(reader: ImageReader, frame: Picture): Picture = {
     def numbers(metadata: IIOMetadata, tag: String): String => Int = {
       val tree = metadata.getAsTree(metadata.getNativeMetadataFormatName).asInstanceOf[Element]
