@@ -150,11 +150,12 @@ def in_daft(graph: Path, config: dict[str, Any], photos: Path) -> list[Any]:
     """The tuned UDF's code in Daft, with no Spark: each photo's path, best class and its chance."""
     import daft
 
-    @daft.func.batch(return_dtype=daft.DataType.list(daft.DataType.float64()), batch_size=16)
-    def classify(files: Any) -> Any:
+    def run(files: Any) -> Any:
         rows = (row for y in _outputs(graph, config, files.to_arrow()) for row in _top_five(y))
         return [[float(row["index"][0]), float(row["probability"][0])] for row in rows]
 
+    pairs = daft.DataType.list(daft.DataType.float64())
+    classify = daft.func.batch(return_dtype=pairs, batch_size=16)(run)
     files = daft.from_glob_path(f"{photos}/*").into_batches(16)
     found = files.select("path", y=classify(daft.col("path").download())).to_pydict()
     return [(path, *best) for path, best in zip(found["path"], found["y"], strict=True)]

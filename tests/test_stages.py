@@ -138,7 +138,7 @@ def test_filters_neither_repeat_the_model_nor_wait_for_it(spark, params):
     result = result.select("why", F.explode("features.probability"))
     assert len(result.collect()) == 2 * 3
     plan = result._jdf.queryExecution().executedPlan().toString()
-    operator = "SparkDeep " if params["backend"] == "jvm" else "ArrowEvalPython"
+    operator = "SparkDeep " if params["backend"] == "jvm" else "EvalPython"
     assert plan.count(operator) == 1
     assert "< 3" in plan.partition(operator)[2]
 

@@ -108,6 +108,7 @@ def test_any_rows_get_plain_onnxruntimes_answers(spark, backend, tmp_path_factor
 @pytest.mark.parametrize(
     ("takes", "kind", "values", "expected"),
     [
+        ("string[n]", "string", ["a", None, ""], ["a", None, ""]),
         ("float[n, 2, 2]", "array<int>", [[1, 2, 3, 4]], [[[1, 2], [3, 4]]]),
         ("float[n, t, 2]", "array<double>", [[1.0, 2.0], []], [[[1, 2]], []]),
         ("float[n, t, 2]", "array<array<float>>", [[], [[1.0, 2.0]]], [[], [[1, 2]]]),

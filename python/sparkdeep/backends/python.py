@@ -100,7 +100,7 @@ def _udf(function: RowFunction, spark: SparkSession | None) -> Any:
     if SPARK_VERSION >= (4, 1):
         return _arrow_udf(function)
     if isinstance(function.data_type, T.StructType):  # A pandas UDF cannot give a null struct.
-        return _row_udf(function, over_arrow=True)
+        return _row_udf(function, over_arrow=SPARK_VERSION >= (4, 0))
     return _pandas_udf(function)
 
 

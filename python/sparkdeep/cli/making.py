@@ -75,7 +75,7 @@ def _explained(read: Any) -> Any:
 
 @_explained
 def _examples(text: str) -> Any:
-    if not text.endswith((".npy", ".npz")):
+    if not text.lower().endswith((".npy", ".npz")):
         return np.zeros([int(side) for side in text.split(",")], np.float32)
     found = np.load(text)
     if isinstance(found, np.ndarray):
@@ -92,7 +92,7 @@ def _preprocessing(text: str) -> Any:
 
 @_explained
 def _labels(file: str) -> Any:
-    if file.endswith(".json"):
+    if file.lower().endswith(".json"):
         labels = json.loads(Path(file).read_bytes())
         if not isinstance(labels, list):
             raise ValueError("it must hold a list of labels")
@@ -100,4 +100,6 @@ def _labels(file: str) -> Any:
     text = Path(file).read_text("utf-8-sig")
     if "\0" in text:
         raise ValueError("it is not in UTF-8")
+    if not text.strip():
+        raise ValueError("it is empty")
     return [line.strip() for line in text.rstrip().split("\n")]

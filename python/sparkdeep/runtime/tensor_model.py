@@ -122,7 +122,7 @@ class TensorModel:
             feed, limit = self._feed(pairs, sizes, group)
             runs += onnx.run(len(group), feed, wanted, limit)
 
-        values = max(sum(output[0].size for output in runs[0]), 1)
+        values = max(sum(output[:1].size for output in runs[0]), 1)
         fitting = _PACE_SECONDS * len(keys) / max(time.perf_counter() - start, 1e-9)
         pace = int(min(fitting, _PACE_VALUES / values, 2 * self.pace, _MAX_PACE))
         self.pace = max(pace, 1 if self._gpu is None else _GPU_PACE)
