@@ -52,6 +52,7 @@ FRAMES = {"save_all": True, "append_images": [Image.new("RGB", (8, 8), "blue")]}
 FIRST_FRAME = Image.new("RGB", (8, 8), "red")
 
 WEBP = encode(RGB, "WEBP")
+LOSSLESS = encode(RGB, "WEBP", lossless=True)
 RED_GIF = plain("red", (1, 1), "GIF")
 
 
@@ -174,6 +175,7 @@ UNREADABLE = {
     ),
     "CMYK JPEG cut": (CMYK[:-300], "it ends early"),
     "WebP cut": (WEBP[:-50], "WebP file is cut short"),
+    "WebP with damaged pixels": (LOSSLESS[:25].ljust(len(LOSSLESS), b"\xff"), "damaged"),
     "PNG cut": (PNG[:1000], "it ends early"),
     "huge PNG": (raw_png([[0]], 8, 0, size=(16001, 16000)), "over the limit of 256 megapixels"),
     "long PNG": (raw_png([[0]], 8, 0, size=(1, 70000)), "65500 pixels a side"),

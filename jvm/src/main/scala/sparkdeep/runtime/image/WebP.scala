@@ -24,7 +24,7 @@ private final class WebP(reader: ImageReader, orientation: Int)
       param.setCropTop(first)
       param.setCropWidth(width)
       param.setCropHeight(end - first)
-      val pixels = reader.read(0, param).getRaster.getDataBuffer.asInstanceOf[DataBufferInt].getData
+      val pixels = read(param)
       for (y <- top until (top + rows).min(height)) {
         var x = 0
         while (x < width) {
@@ -38,6 +38,14 @@ private final class WebP(reader: ImageReader, orientation: Int)
       }
     }
   }
+
+  /** The binding reports damaged pixel data as a lack of memory. A real lack has a message. */
+  private def read(param: WebPReadParam): Array[Int] =
+    try reader.read(0, param).getRaster.getDataBuffer.asInstanceOf[DataBufferInt].getData
+    catch {
+      case e: OutOfMemoryError if e.getMessage == null =>
+        throw Decoder.damaged("WebP", "its pixels cannot be decoded")
+    }
 }
 
 private[image] object WebP {
