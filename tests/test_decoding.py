@@ -52,7 +52,8 @@ FRAMES = {"save_all": True, "append_images": [Image.new("RGB", (8, 8), "blue")]}
 FIRST_FRAME = Image.new("RGB", (8, 8), "red")
 
 WEBP = encode(RGB, "WEBP")
-LOSSLESS = encode(RGB, "WEBP", lossless=True)
+CLEAR = encode(noise(24, 40, 4), "WEBP")
+ALPHA = CLEAR.index(b"ALPH") + 8
 RED_GIF = plain("red", (1, 1), "GIF")
 
 
@@ -175,7 +176,7 @@ UNREADABLE = {
     ),
     "CMYK JPEG cut": (CMYK[:-300], "it ends early"),
     "WebP cut": (WEBP[:-50], "WebP file is cut short"),
-    "WebP with damaged pixels": (LOSSLESS[:25].ljust(len(LOSSLESS), b"\xff"), "damaged"),
+    "WebP with damaged alpha": (CLEAR[:ALPHA] + b"\xff" + CLEAR[ALPHA + 1 :], "damaged"),
     "PNG cut": (PNG[:1000], "it ends early"),
     "huge PNG": (raw_png([[0]], 8, 0, size=(16001, 16000)), "over the limit of 256 megapixels"),
     "long PNG": (raw_png([[0]], 8, 0, size=(1, 70000)), "65500 pixels a side"),

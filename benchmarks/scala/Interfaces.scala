@@ -22,7 +22,7 @@ object Interfaces {
     for (folder <- args.drop(2)) {
       val table =
         if (kind == "photos") sparkdeep.readImages(folder).select(col("content").as("x"))
-        else spark.read.parquet(folder)
+        else spark.read.parquet(folder).select("x")
       val total = interface match {
         case "Scala" =>
           val first = predict("x")(0)

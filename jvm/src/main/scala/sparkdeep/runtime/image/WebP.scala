@@ -39,7 +39,7 @@ private final class WebP(reader: ImageReader, orientation: Int)
     }
   }
 
-  /** The binding reports damaged pixel data as a lack of memory. A real lack has a message. */
+  /** libwebp reports damaged alpha as a lack of memory. The JVM's own lack has a message. */
   private def read(param: WebPReadParam): Array[Int] =
     try reader.read(0, param).getRaster.getDataBuffer.asInstanceOf[DataBufferInt].getData
     catch {
