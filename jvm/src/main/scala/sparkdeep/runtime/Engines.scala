@@ -1,7 +1,9 @@
 package sparkdeep.runtime
 
+import java.lang.management.ManagementFactory
 import java.nio.file.Path
 import java.util.Collections
+import javax.management.ObjectName
 
 import scala.util.Try
 import scala.util.control.NonFatal
@@ -58,6 +60,15 @@ private[sparkdeep] object Engines {
           e
         )
     }
+
+  /**
+   * glibc keeps what a closed model freed, in an arena for each thread, so that taking turns with
+   * models would grow without end. JDKs before 17.0.9, and other systems, have no such command.
+   */
+  def returnFreedMemory(): Try[AnyRef] = Try {
+    val commands = new ObjectName("com.sun.management:type=DiagnosticCommand")
+    ManagementFactory.getPlatformMBeanServer.invoke(commands, "systemTrimNativeHeap", null, null)
+  }
 
   private def TempFolder: String = s"java.io.tmpdir (${sys.props("java.io.tmpdir")})"
 

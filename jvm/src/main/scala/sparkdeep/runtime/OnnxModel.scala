@@ -63,7 +63,10 @@ private[sparkdeep] final class OnnxModel(name: String, graph: Path, gpu: Option[
     }
   }
 
-  def close(): Unit = model.close()
+  def close(): Unit = {
+    model.close()
+    Engines.returnFreedMemory()
+  }
 
   private def once(rows: Range, feeds: Seq[Feed], wanted: Seq[String]): IndexedSeq[Array[Dense]] = {
     val batch = signature.fixedBatch.getOrElse(rows.size)

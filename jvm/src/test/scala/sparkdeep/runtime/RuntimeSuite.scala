@@ -23,6 +23,10 @@ class RuntimeSuite extends AnyFunSuite {
     assert(cache.lease(0)(fail("loaded twice")).value eq held.value)
   }
 
+  test("the JDK has the command that returns freed memory") {
+    assert(Engines.returnFreedMemory().get.toString.contains("Trim native heap"))
+  }
+
   test("a failed load is tried again") {
     val cache = new SharedCache[Int, Resource](capacity = 1)
     assertThrows[ArithmeticException](cache.lease(0)(throw new ArithmeticException))
