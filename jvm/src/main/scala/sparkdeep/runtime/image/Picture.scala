@@ -66,7 +66,7 @@ private[sparkdeep] object Picture {
 
   /** An 8-bit sample with 8-bit opacity, as it looks on white. */
   def onWhite(value: Int, alpha: Int): Byte =
-    ((value * alpha + 255 * (255 - alpha) + 127) / 255).toByte
+    if (alpha == 255) value.toByte else ((value * alpha + 255 * (255 - alpha) + 127) / 255).toByte
 
   /** The light that is left of one channel under `ink` and `black`. */
   def underInk(ink: Int, black: Int): Byte = (((255 - ink) * (255 - black) + 127) / 255).toByte

@@ -15,8 +15,14 @@ private final class RasterPicture(reader: ImageReader, orientation: Int, clearGr
 
   def decode(sink: RowSink): Unit = {
     val rgb = new Array[Byte](3 * width)
-    val bits = reader.getImageTypes(0).next().getSampleModel.getSampleSize.sum
-    RasterPicture.foreachBand(reader, bits) { (param, top) =>
+    val usual = reader.getImageTypes(0).next()
+    // A PNG's usual type is BGR, to and from which the JDK copies a byte at a time.
+    val asStored = Some(reader)
+      .filter(_.getFormatName == "png")
+      .map(_.getRawImageType(0))
+      .filter(_.getNumBands == usual.getNumBands)
+    RasterPicture.foreachBand(reader, usual.getSampleModel.getSampleSize.sum) { (param, top) =>
+      asStored.foreach(param.setDestinationType)
       val band = reader.read(0, param)
       val convert = converter(band, rgb)
       for (y <- 0 until band.getHeight) {
@@ -49,6 +55,9 @@ private final class RasterPicture(reader: ImageReader, orientation: Int, clearGr
     }
     val colours = model.getNumColorComponents
     val hasAlpha = model.hasAlpha
+    val inBytes =
+      colours == 3 && bits.forall(_ == 8) && raster.getTransferType == DataBuffer.TYPE_BYTE
+    if (model.isAlphaPremultiplied) image.coerceData(false)
     model match {
       case palette: IndexColorModel =>
         eachPixel { x =>
@@ -62,12 +71,21 @@ private final class RasterPicture(reader: ImageReader, orientation: Int, clearGr
         eachPixel { x =>
           for (c <- 0 until 3) rgb(3 * x + c) = Picture.underInk(sample(x, c), sample(x, 3))
         }
-      case _
-          if colours == 3 && bands == 3 && model.getPixelSize == 24 &&
-            raster.getTransferType == DataBuffer.TYPE_BYTE =>
-        y => raster.getDataElements(0, y, width, 1, rgb)
+      case _ if inBytes && bands == 3 => y => raster.getDataElements(0, y, width, 1, rgb)
+      case _ if inBytes && bands == 4 && hasAlpha =>
+        val rgba = new Array[Byte](4 * width)
+        y => {
+          raster.getDataElements(0, y, width, 1, rgba)
+          for (x <- 0 until width)
+            set(
+              x,
+              rgba(4 * x) & 255,
+              rgba(4 * x + 1) & 255,
+              rgba(4 * x + 2) & 255,
+              rgba(4 * x + 3) & 255
+            )
+        }
       case _ =>
-        if (model.isAlphaPremultiplied) image.coerceData(false)
         val step = if (colours == 1) 0 else 1
         eachPixel { x =>
           val alpha = if (hasAlpha) sample(x, colours) else 255
