@@ -3,6 +3,7 @@
 import pytest
 
 from images import plain
+from models import colour_model
 from processes import python
 
 pytestmark = pytest.mark.slow
@@ -64,3 +65,29 @@ def test_auto_falls_back_and_says_why_once(colours, tmp_path, sabotage, cause):
     assert answer == "python red"
     assert cause in refusal
     assert result.stderr.count("using its Python backend") == 1
+
+
+def test_a_python_worker_keeps_four_models_and_spares_the_collector_its_imports(tmp_path):
+    for number in range(6):
+        colour_model(tmp_path / str(number), license=str(number))
+    (tmp_path / "red.png").write_bytes(plain("red"))
+    code = """
+        import gc, pyarrow, pyspark.sql, sparkdeep
+        from sparkdeep.runtime.onnx_model import OnnxModel
+        spark = pyspark.sql.SparkSession.builder.master("local[1]").getOrCreate()
+        photos = sparkdeep.read_images("red.png")
+        for number in range(6):
+            classify = sparkdeep.Classifier(f"./{number}", backend="python")
+            photos.select(classify("content")).collect()
+
+        @pyspark.sql.functions.arrow_udf("string")
+        def look(paths):
+            frozen = gc.get_freeze_count() > 10 * len(gc.get_objects())
+            gc.disable()
+            gc.unfreeze()
+            models = sum(type(each) is OnnxModel for each in gc.get_objects())
+            return pyarrow.array([f"{frozen} {models}"])
+
+        print(photos.select(look("path")).collect()[0][0])
+    """
+    assert python(code, cwd=tmp_path).stdout == "True 4\n"

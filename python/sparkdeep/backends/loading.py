@@ -1,7 +1,9 @@
 """Loads each model once in a Python process, on the device and cores of its task."""
 
+import gc
+import sys
 import threading
-from functools import lru_cache
+from functools import cache, lru_cache
 from typing import Any
 
 from pyspark import TaskContext
@@ -26,8 +28,17 @@ def load(function: Score | Infer) -> Any:
     task = TaskContext.get()
     inputs = function.inputs if isinstance(function, Infer) else ()
     threads = int(task.cpus()) if task else 0
+    if task:
+        _freeze_imports(len(sys.modules))
     with _loading:
         return _load(function.model, function.takes, inputs, gpu_for(function.device), threads)
+
+
+@cache
+def _freeze_imports(modules: int) -> None:
+    """Spark collects a worker's garbage after each task, and would walk through every imported
+    library for 70 ms. What is frozen is still freed with its last reference, unless in a cycle."""
+    gc.freeze()
 
 
 @lru_cache(maxsize=4)
