@@ -21,6 +21,8 @@ from sparkdeep.gallery.page import short_label
 from sparkdeep.models import disk
 
 _GALLERY_ROWS = 120
+_STEPS = 20
+_TASK_PHOTOS = 1000
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -69,7 +71,7 @@ def _new_file(name: str) -> str:
 def run(args: argparse.Namespace) -> None:
     spark = start_spark("sparkdeep classify", args.master)
     try:
-        photos = sparkdeep.read_images(args.path)
+        photos, cores = sparkdeep.read_images(args.path), spark.sparkContext.defaultParallelism
         predict = sparkdeep.Predictor(
             args.model,
             ["labels", "error"],
@@ -77,8 +79,10 @@ def run(args: argparse.Namespace) -> None:
             device=args.device,
             backend=args.backend,
         )
+        total, start = photos.coalesce(cores).count(), time.monotonic()
+        # Each task is a step of the bar, and a file of the output.
+        photos = photos.coalesce(max(_STEPS, total // _TASK_PHOTOS // cores) * cores)
         results = photos.select("path", predict("content").alias("y")).select("path", "y.*").cache()
-        total, start = photos.count(), time.monotonic()
         with _progress(spark, total):
             if args.output and args.output.endswith(".parquet"):
                 results.write.parquet(args.output)
