@@ -1,4 +1,4 @@
-"""Compares every catalog model, on both backends, with its publisher's code on a folder of JPEGs.
+"""Compares the catalog's image models, on both backends, with their publishers' code on JPEGs.
 
 python benchmarks/agreement.py PHOTOS [MODEL...]
 """
@@ -21,7 +21,7 @@ def main(folder: str, *names: str) -> None:
     start_spark()
     paths = inputs.jpegs(Path(folder).resolve())
     photos = sparkdeep.read_images(paths)
-    for entry in sparkdeep.list_models():
+    for entry in sparkdeep.list_models(input="image"):
         if names and entry.name not in names:
             continue
         scores, features = reference(entry, paths)

@@ -1,11 +1,16 @@
-"""One interface's job on each folder in turn, for `interfaces.py`, which times the lines it prints.
+"""One interface's job on each folder that standard input names, for `interfaces.py` to time.
 
-python interface.py INTERFACE photos|texts|tensors FOLDER...
+python interface.py INTERFACE photos|texts|tensors
 """
 
+import atexit
+import socket
 import subprocess
 import sys
 import tempfile
+import time
+from contextlib import suppress
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -16,18 +21,30 @@ import sparkdeep
 from sparkdeep.backends.jars import jars
 
 MODELS = {"photos": "MobileNetV3", "texts": "MiniLM", "tensors": "model.onnx"}
+CONNECT_SERVER = "org.apache.spark.sql.connect.service.SparkConnectServer"
 SETTINGS = {"spark.ui.showConsoleProgress": "false", "spark.sparkdeep.featureCacheSize": "0"}
 
 
+@cache
 def start(interface: str) -> SparkSession:
-    builder = SparkSession.builder.config(map=dict(SETTINGS))
     if not interface.startswith("Connect"):
-        return builder.getOrCreate()
+        return SparkSession.builder.config(map=dict(SETTINGS)).getOrCreate()
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        address, port = free.getsockname()
+    settings = SETTINGS | {
+        "spark.connect.grpc.binding.address": address,
+        "spark.connect.grpc.binding.port": port,
+    }
     if interface == "Connect, SQL":
-        builder.config("spark.jars", ",".join(map(str, jars("2.13"))))
-        builder.config("spark.sql.extensions", "sparkdeep.SparkDeepExtensions")
-    builder.config("spark.connect.grpc.binding.address", "127.0.0.1")
-    return builder.remote("local[*]").getOrCreate()
+        settings["spark.jars"] = ",".join(map(str, jars("2.13")))
+        settings["spark.sql.extensions"] = "sparkdeep.SparkDeepExtensions"
+    options = [f"--conf={name}={value}" for name, value in settings.items()]
+    server = ["spark-submit", *options, "--class", CONNECT_SERVER, "spark-internal"]
+    atexit.register(subprocess.Popen(server, stdin=subprocess.DEVNULL).terminate)
+    while True:  # The client's own retries wait ever longer.
+        with suppress(ConnectionRefusedError), socket.create_connection((address, port)):
+            return SparkSession.builder.remote(f"sc://{address}:{port}").getOrCreate()
+        time.sleep(0.1)
 
 
 def read(spark: SparkSession, kind: str, folder: str, stream: bool) -> DataFrame:
@@ -99,8 +116,8 @@ def command_total(folder: str) -> Any:
         return sum(row[0]["probability"] for row in pq.read_table(out)["labels"].to_pylist())
 
 
-def main(interface: str, kind: str, *folders: str) -> None:
-    for folder in folders:
+def main(interface: str, kind: str) -> None:
+    for folder in map(str.strip, sys.stdin):
         found = command_total(folder) if interface == "command" else total(interface, kind, folder)
         print("done", found, flush=True)
 

@@ -1,8 +1,9 @@
-"""Times photos, texts and tensors through each interface, each in a process of its own.
+"""Times photos, texts and tensors through each interface, in processes that take turns.
 
 python hatch_build.py benchmarks/stage && python benchmarks/interfaces.py PHOTOS
 """
 
+import argparse
 import math
 import os
 import subprocess
@@ -10,7 +11,10 @@ import sys
 import tempfile
 import time
 import warnings
+from contextlib import ExitStack
+from functools import partial
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -27,14 +31,24 @@ from sparkdeep.backends.jars import jars
 
 HERE = Path(__file__).parent.resolve()
 BIN = Path(sys.executable).parent
-ROWS = {"photos": 2000, "texts": 1600, "tensors": 2_000_000}
 FIRST_ROWS = 10
 TUTORIAL = "DJL's tutorial"
-EVERY_KIND = ["Python", "Python backend", "SQL", "stage", "stream", "Python RDD", "Connect"]
-INTERFACES = {
-    "photos": [*EVERY_KIND, "Connect, SQL", "Scala", "Scala RDD", "command", TUTORIAL],
-    "texts": [*EVERY_KIND, "Connect, SQL", "Scala", "Scala RDD"],
-    "tensors": [*EVERY_KIND, "Scala", "Scala RDD"],
+FRAMES = ["Python", "Scala", "SQL", "stage", "stream", "Python backend", "Connect"]
+RDDS = ["Scala RDD", "Python RDD"]
+
+
+class Case(NamedTuple):
+    kind: str
+    rows: int
+    interfaces: list[str]
+
+
+CASES = {
+    "photos": Case("photos", 800, [*FRAMES, "Connect, SQL", *RDDS, "command", TUTORIAL]),
+    "texts": Case("texts", 600, [*FRAMES, "Connect, SQL", *RDDS]),
+    "tensors": Case("tensors", 500_000, FRAMES),
+    # Spark makes an object of each value in an RDD, so as many rows would take minutes.
+    "tensor-rdds": Case("tensors", 50_000, ["Python", *RDDS]),
 }
 
 
@@ -69,51 +83,74 @@ def command(interface: str) -> list[object]:
     return [BIN / "spark-submit", threads, *options, built / "benchmarks.jar"]
 
 
-def run(
-    interface: str, kind: str, folders: list[str], work: Path
-) -> tuple[list[float], float, int]:
-    """The seconds for each folder, the last one's total, and the peak memory."""
-    arguments = [*map(str, command(interface)), interface, kind, *folders]
-    env = os.environ | ENVIRONMENT | {"PATH": f"{BIN}{os.pathsep}{os.environ['PATH']}"}
-    times, total = [time.perf_counter()], math.nan
-    with (
-        measuring.peak_memory(own=False) as peak,
-        (work / "log").open("w") as log,
-        subprocess.Popen(arguments, cwd=work, env=env, stdout=subprocess.PIPE, stderr=log) as job,
-    ):
-        for line in job.stdout or ():
-            if line.startswith(b"done "):
-                times.append(time.perf_counter())
-                total = float(line.split()[1])
-    if len(times) <= len(folders):
-        raise SystemExit(f"{interface} failed on {kind}:\n{(work / 'log').read_text()[-3000:]}")
-    return list(np.diff(times)), total, peak()
+class Interface:
+    """A process that stays alive, and runs its job on each folder that it is told of."""
+
+    def __init__(self, name: str, kind: str, work: Path, stack: ExitStack) -> None:
+        self.name, self.megabytes, self._log = name, list[int](), work / f"{name}.log"
+        self._process = stack.enter_context(
+            subprocess.Popen(
+                [*map(str, command(name)), name, kind],
+                cwd=work,
+                env=os.environ | ENVIRONMENT | {"PATH": f"{BIN}{os.pathsep}{os.environ['PATH']}"},
+                stdin=subprocess.PIPE,
+                stdout=subprocess.PIPE,
+                stderr=stack.enter_context(self._log.open("w")),
+                text=True,
+            )
+        )
+
+    def wake(self) -> None:
+        """Spark ends Python workers that were idle for a minute, while others had their turn."""
+        if self.name in ("Python backend", "Python RDD", "Connect"):
+            self.total(FIRST_ROWS)
+
+    def total(self, rows: int) -> float | None:
+        with measuring.watching_memory(self._process.pid, self.megabytes):
+            print(rows, file=self._process.stdin, flush=True)
+            for line in self._process.stdout or ():
+                if line.startswith("done "):  # The tutorial resizes in another way.
+                    return None if self.name == TUTORIAL else float(line.split()[1])
+        raise SystemExit(f"{self.name} failed:\n{self._log.read_text()[-3000:]}")
+
+
+def measure(case: Case, args: argparse.Namespace, work: Path, stack: ExitStack) -> None:
+    usual = int(case.rows * args.scale)
+    names = [name for name in case.interfaces if not args.only or name in args.only]
+    sizes = {FIRST_ROWS: args.rounds, usual: args.rounds, 10 * usual: args.large_rounds}
+    for rows in filter(sizes.get, sizes):
+        write_rows(case.kind, rows, args.photos, work / str(rows))
+    tables.write_model(work / "model.onnx", tables.CASES["mlp"].layers)
+    if TUTORIAL in names:
+        write_torchscript(work / "model.pt")
+
+    print(f"\n{case.kind}: seconds from a process's start to its first {FIRST_ROWS} results:")
+    running = []
+    for name in names:
+        start = time.perf_counter()
+        running.append(Interface(name, case.kind, work, stack))
+        running[-1].total(FIRST_ROWS)
+        print(f"  {name:30}{time.perf_counter() - start:12.1f}", flush=True)
+        running[-1].total(usual)  # It warms up.
+    for rows in filter(sizes.get, sizes):
+        jobs: measuring.Jobs = {}
+        for each in running:
+            jobs |= {f"waking {each.name}": each.wake, each.name: partial(each.total, rows)}
+        seconds = measuring.take_turns(jobs, partial(math.isclose, rel_tol=1e-4), sizes[rows])
+        measuring.report(case.kind, rows, {name: seconds[name] for name in names})
+    print(f"\n{case.kind}: MB at most:")
+    for each in running:
+        print(f"  {each.name:30}{max(each.megabytes):12,}", flush=True)
 
 
 def main() -> None:
-    parser = measuring.parser_for(__doc__, ROWS)
+    parser = measuring.parser_for(__doc__, CASES)
     parser.add_argument("photos", type=Path, help="a folder of JPEGs of about ImageNet's size")
+    parser.add_argument("--large-rounds", type=int, default=1, help="at ten times the usual rows")
     args = parser.parse_args()
-    for kind in args.cases:
-        rows, totals = int(ROWS[kind] * args.scale), dict[int, float]()
-        print(f"\n{kind}: {rows:,} rows. Seconds to a first result, rows a second, MB at most:")
-        with tempfile.TemporaryDirectory() as name:
-            work = Path(name)
-            tables.write_model(work / "model.onnx", tables.CASES["mlp"].layers)
-            for interface in (i for i in INTERFACES[kind] if not args.only or i in args.only):
-                # Spark makes an object of each value in an RDD, which would take minutes.
-                count = rows // 10 if kind == "tensors" and "RDD" in interface else rows
-                counts = [FIRST_ROWS, count // 5, count]  # The second warms up.
-                for size in (size for size in counts if not (work / str(size)).exists()):
-                    write_rows(kind, size, args.photos, work / str(size))
-                if interface == TUTORIAL:
-                    write_torchscript(work / "model.pt")
-                seconds, total, peak = run(interface, kind, list(map(str, counts)), work)
-                same = math.isclose(totals.setdefault(count, total), total, rel_tol=1e-4)
-                if not same and interface != TUTORIAL:  # It resizes in another way.
-                    raise SystemExit(f"On {kind}, {interface} does not agree with the others.")
-                speed = count / (seconds[2] - seconds[0] * (interface == "command"))
-                print(f"  {interface:18}{seconds[0]:6.1f}{speed:12,.0f}{peak:8,}", flush=True)
+    for title in args.cases:
+        with tempfile.TemporaryDirectory() as work, ExitStack() as stack:
+            measure(CASES[title], args, Path(work), stack)
 
 
 if __name__ == "__main__":

@@ -3,9 +3,7 @@
 python benchmarks/transfer.py LABELLED_PHOTOS   (a folder of JPEGs for each class)
 """
 
-import argparse
 import tempfile
-import time
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
@@ -21,6 +19,7 @@ from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 
 import inputs
+import measuring
 import peers
 import sparkdeep
 from local_spark import start_spark
@@ -69,11 +68,14 @@ def by_hand(work: Callable[..., Any], featurizer: Transformer, table: DataFrame)
         features.unpersist()
 
 
+CASES = {"fit": fit, "search": search}
+
+
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser = measuring.parser_for(__doc__, CASES)
     parser.add_argument("photos", type=Path)
-    parser.add_argument("--skip", nargs="+", default=[], metavar="CONTENDER")
     args = parser.parse_args()
+    rows = int(PHOTOS * args.scale)
     start_spark()
     (entry,) = sparkdeep.list_models(name="ResNet50")
     classes = {path: path.parent.name for path in inputs.jpegs(args.photos)}
@@ -84,7 +86,7 @@ def main() -> None:
         tuned = TunedFeaturizer(
             peers.tuned_features(graph, peers.export(entry.repository, graph, features=True))
         )
-        photos = sparkdeep.read_images(inputs.distinct(args.photos, PHOTOS, Path(work, "photos")))
+        photos = sparkdeep.read_images(inputs.distinct(args.photos, rows, Path(work, "photos")))
         source = F.regexp_extract("path", r"(\d+)\.jpg$", 1).cast("int") % len(classes)
         runs = 0
 
@@ -107,24 +109,20 @@ def main() -> None:
             fit([featurizer], few)
         search([ours("jvm")], few)
 
-        for task in (fit, search):
+        def on_fresh(job: Callable[..., Any], *arguments: Any) -> Callable[[], Any]:
+            return lambda: job(*arguments, table())
+
+        for title in args.cases:
+            task = CASES[title]
             jobs = {
-                "tuned, cached by hand": partial(by_hand, task, tuned),
-                "sparkdeep": partial(task, [ours("jvm")]),
-                "sparkdeep, Python backend": partial(task, [ours("python")]),
-                "tuned": partial(task, [tuned]),
+                "tuned, cached by hand": on_fresh(by_hand, task, tuned),
+                "sparkdeep": on_fresh(task, [ours("jvm")]),
+                "Python backend": on_fresh(task, [ours("python")]),
+                "tuned": on_fresh(task, [tuned]),
             }
-            reference = None
-            for name, job in jobs.items():
-                if name not in args.skip:
-                    start = time.perf_counter()
-                    answer = job(table())
-                    print(
-                        f"{task.__name__:8}{name:28}{time.perf_counter() - start:7.1f} s",
-                        flush=True,
-                    )
-                    reference = answer if reference is None else reference
-                    np.testing.assert_allclose(answer, reference, atol=5e-3)
+            agree = partial(np.allclose, rtol=0, atol=5e-3)
+            seconds = measuring.take_turns(measuring.chosen(jobs, args), agree, args.rounds)
+            measuring.report(title, rows, seconds)
 
 
 if __name__ == "__main__":

@@ -9,7 +9,7 @@ import ai.djl.repository.zoo.Criteria
 import org.apache.spark.sql.{DataFrame, SparkSession}
 import org.apache.spark.sql.functions.{col, sum}
 
-/** The Scala side of `interface.py`, with the same arguments and output. */
+/** The Scala side of `interface.py`, with the same arguments, input and output. */
 object Interfaces {
   def main(args: Array[String]): Unit = {
     val (interface, kind) = (args(0), args(1))
@@ -19,7 +19,7 @@ object Interfaces {
       case "texts"  => sparkdeep.Embedder("MiniLM")
       case _        => sparkdeep.Predictor("model.onnx")
     }
-    for (folder <- args.drop(2)) {
+    for (folder <- scala.io.Source.stdin.getLines()) {
       val table =
         if (kind == "photos") sparkdeep.readImages(folder).select(col("content").as("x"))
         else spark.read.parquet(folder).select("x")
