@@ -138,7 +138,8 @@ private[sparkdeep] object TensorInputs {
     !array.isInstanceOf[ColumnarArray] || Items.get(array).asInstanceOf[ColumnVector].hasNull
 
   private def isVector(dataType: DataType): Boolean =
-    dataType.catalogString == VectorType.catalogString
+    !dataType.isInstanceOf[ArrayType] &&
+      (dataType == VectorType || dataType.catalogString == VectorType.catalogString)
 
   private def nesting(dataType: DataType): (Int, DataType) = dataType match {
     case ArrayType(inner, _) => nesting(inner) match { case (depth, leaf) => (depth + 1, leaf) }
@@ -167,7 +168,7 @@ private[sparkdeep] object TensorInputs {
         val (depth, leaf) = nesting(dataType)
         holds(leaf) && (depth == rank || depth == 1 && flat || depth == 0 && spec.width == 1)
     }
-    val expected = TensorOutputs.dataType(spec).simpleString
+    def expected = TensorOutputs.dataType(spec).simpleString
     if (fits) None
     else
       Some(

@@ -53,16 +53,24 @@ private[sparkdeep] object Values {
       case _: Byte | _: Short | _: Int | _: Long => (LongType, value.asInstanceOf[Number].longValue)
       case number: Number                        => (DoubleType, number.doubleValue)
       case items: Array[Float]                   => (ArrayType(FloatType), floats(items))
-      case items: Array[_]                       => toInternal(items.toVector)
+      case items: Array[Double]                  =>
+        (ArrayType(DoubleType), UnsafeArrayData.fromPrimitiveArray(items))
+      case items: Array[_]                 => toInternal(items.toVector)
       case vector: Vector                  => (SQLDataTypes.VectorType, vectorToInternal(vector))
       case map: scala.collection.Map[_, _] =>
         val ((key, keys), (item, items)) =
           (common(map.toVector.map(_._1)), common(map.toVector.map(_._2)))
         (MapType(key, item), new ArrayBasedMapData(keys, items))
+      case items: Iterable[_] if items.nonEmpty && items.forall(isFloating) =>
+        val (numbers, each) = (new Array[Double](items.size), items.iterator)
+        for (i <- numbers.indices) numbers(i) = each.next().asInstanceOf[Number].doubleValue
+        toInternal(numbers)
       case items: Iterable[_] => common(items) match { case (item, all) => (ArrayType(item), all) }
       case other => throw new InputException(s"A tensor cannot be a ${other.getClass.getName}.")
     }
   }
+
+  private def isFloating(item: Any): Boolean = item.isInstanceOf[Float] || item.isInstanceOf[Double]
 
   private lazy val vectorToInternal =
     CatalystTypeConverters.createToCatalystConverter(SQLDataTypes.VectorType)
