@@ -82,6 +82,8 @@ def total(interface: str, kind: str, folder: str) -> Any:
     def first(y: Any) -> Any:
         return y[0]["probability"] if kind == "photos" else y[0]
 
+    if interface == "Python RDD, no model":
+        return table.rdd.map(lambda row: row.x[0]).sum()
     y: Column = F.col("y")
     if interface == "stage":
         table = staged(kind, table)

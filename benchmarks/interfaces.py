@@ -34,6 +34,7 @@ BIN = Path(sys.executable).parent
 FIRST_ROWS = 10
 TUTORIAL = "DJL's tutorial"
 FRAMES = ["Python", "Scala", "SQL", "stage", "stream", "Python backend", "Connect"]
+ALONE = ["Scala RDD, no model", "Python RDD, no model"]
 RDDS = ["Scala RDD", "Python RDD"]
 
 
@@ -48,7 +49,7 @@ CASES = {
     "texts": Case("texts", 600, [*FRAMES, "Connect, SQL", *RDDS]),
     "tensors": Case("tensors", 500_000, FRAMES),
     # Spark makes an object of each value in an RDD, so as many rows would take minutes.
-    "tensor-rdds": Case("tensors", 50_000, ["Python", *RDDS]),
+    "tensor-rdds": Case("tensors", 50_000, ["Scala", *RDDS, *ALONE]),
 }
 
 
@@ -102,7 +103,7 @@ class Interface:
 
     def wake(self) -> None:
         """Spark ends Python workers that were idle for a minute, while others had their turn."""
-        if self.name in ("Python backend", "Python RDD", "Connect"):
+        if self.name in ("Python backend", "Connect") or self.name.startswith("Python RDD"):
             self.total(FIRST_ROWS)
 
     def total(self, rows: int) -> float | None:
@@ -110,7 +111,7 @@ class Interface:
             print(rows, file=self._process.stdin, flush=True)
             for line in self._process.stdout or ():
                 if line.startswith("done "):  # The tutorial resizes in another way.
-                    return None if self.name == TUTORIAL else float(line.split()[1])
+                    return None if self.name in (TUTORIAL, *ALONE) else float(line.split()[1])
         raise SystemExit(f"{self.name} failed:\n{self._log.read_text()[-3000:]}")
 
 
@@ -118,7 +119,7 @@ def measure(case: Case, args: argparse.Namespace, work: Path, stack: ExitStack) 
     usual = int(case.rows * args.scale)
     names = [name for name in case.interfaces if not args.only or name in args.only]
     sizes = {FIRST_ROWS: args.rounds, usual: args.rounds, 10 * usual: args.large_rounds}
-    for rows in filter(sizes.get, sizes):
+    for rows in (FIRST_ROWS, usual):
         write_rows(case.kind, rows, args.photos, work / str(rows))
     tables.write_model(work / "model.onnx", tables.CASES["mlp"].layers)
     if TUTORIAL in names:
@@ -133,6 +134,9 @@ def measure(case: Case, args: argparse.Namespace, work: Path, stack: ExitStack) 
         print(f"  {name:30}{time.perf_counter() - start:12.1f}", flush=True)
         running[-1].total(usual)  # It warms up.
     for rows in filter(sizes.get, sizes):
+        if rows > usual:  # Only now, so that the files are in the page cache for the first job too.
+            write_rows(case.kind, rows, args.photos, work / str(rows))
+            os.sync()
         jobs: measuring.Jobs = {}
         for each in running:
             jobs |= {f"waking {each.name}": each.wake, each.name: partial(each.total, rows)}

@@ -33,7 +33,8 @@ object Interfaces {
             .mapPartitions(predict.partitionFunction[Unit])
             .map(pair => firstOf(pair._2))
             .sum()
-        case _ => tutorial(table)
+        case "Scala RDD, no model" => table.rdd.map(row => firstOf(row.get(0))).sum()
+        case _                     => tutorial(table)
       }
       println(s"done $total")
     }
