@@ -5,6 +5,8 @@ import java.util.concurrent.atomic.{AtomicInteger, AtomicLong}
 
 import org.apache.spark.SparkEnv
 
+import sparkdeep.runtime.Helpers
+
 /**
  * The executor's one pool, as large as its cores. Spark sizes partitions by bytes, so a job often
  * has fewer tasks than cores; through the pool, any task can use them all.
@@ -47,6 +49,10 @@ private[sparkdeep] object Pool {
   def hold(bytes: Long): Unit = heldBytes.addAndGet(bytes)
 
   def submit[A](work: => A): Future[A] = workers.submit(() => work)
+
+  /** Their offers queue behind all waiting batches. */
+  val helpers: Helpers =
+    new Helpers(job => for (_ <- 1 until workers.getCorePoolSize) workers.execute(job))
 
   private def cores: Int = {
     val conf = Option(SparkEnv.get).map(_.conf)

@@ -39,8 +39,9 @@ private[sparkdeep] final case class Score(
     val sizes =
       if (batchSize > 0) Iterator.continually(batchSize)
       else if (!takesText) Iterator.continually(chosen)
-      else Iterator.iterate(4 * chosen)(size => (2 * size).min(MaxTexts))
-    new ModelWorker[ContentModel, Content](key, () => ContentModel.load(model.stored, gpu)) {
+      else Iterator.iterate(8 * chosen)(size => (8 * size).min(MaxTexts))
+    val load = () => ContentModel.load(model.stored, gpu, Pool.helpers)
+    new ModelWorker[ContentModel, Content](key, load) {
       override def nextBatchSize(): Int = sizes.next()
 
       protected def runOn(loaded: ContentModel, rows: IndexedSeq[Content], tally: Tally): Seq[Any] =
@@ -83,7 +84,7 @@ private[sparkdeep] object Score {
   private val GpuBatch = 64
 
   // Only texts of one length run together, so many must wait. Batches grow to this, so that
-  // a limit ends early and a short job shares out evenly.
+  // a limit ends early.
   private val MaxTexts = 2048
 
   private val Types: Map[String, DataType] = Map(

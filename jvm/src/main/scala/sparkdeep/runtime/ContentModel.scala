@@ -41,8 +41,8 @@ private[sparkdeep] abstract class ContentModel(stored: StoredModel, gpu: Option[
 }
 
 private[sparkdeep] object ContentModel {
-  def load(stored: StoredModel, gpu: Option[Int]): ContentModel =
-    if (stored.description.input == "text") new TextModel(stored, gpu)
+  def load(stored: StoredModel, gpu: Option[Int], helpers: Helpers): ContentModel =
+    if (stored.description.input == "text") new TextModel(stored, gpu, helpers)
     else new ImageModel(stored, gpu)
 
   /** `model`, if its graph loads, and takes and gives what its description says. */

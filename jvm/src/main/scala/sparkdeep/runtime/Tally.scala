@@ -3,7 +3,7 @@ package sparkdeep.runtime
 import java.util.concurrent.CancellationException
 import java.util.concurrent.atomic.LongAdder
 
-/** What happened while a batch ran. Only the thread that runs the batch counts in it. */
+/** What happened while a batch ran. Its helpers count only their modelling. */
 private[sparkdeep] final class Tally {
   var failures: List[String] = Nil
   var decodeNanos: Long = 0
@@ -24,7 +24,7 @@ private[sparkdeep] final class Tally {
     if (abandoned) throw new CancellationException
     val start = System.nanoTime
     val result = run
-    modelNanos += System.nanoTime - start
+    synchronized(modelNanos += System.nanoTime - start)
     Tally.rowsRun.add(rows.toLong)
     result
   }

@@ -18,8 +18,8 @@ private[sparkdeep] object Text {
   val MaxBytes: Int = 1 << 20
 }
 
-/** Texts run with those of their own length, so that nothing is padded. */
-private[sparkdeep] final class TextModel(stored: StoredModel, gpu: Option[Int])
+/** Texts run with those of their own length, so that nothing is padded. That takes large batches, whose runs are shared with `helpers`. */
+private[sparkdeep] final class TextModel(stored: StoredModel, gpu: Option[Int], helpers: Helpers)
     extends ContentModel(stored, gpu) {
   import TextModel._
 
@@ -36,10 +36,10 @@ private[sparkdeep] final class TextModel(stored: StoredModel, gpu: Option[Int])
       }
     }
     val good = encoded.zipWithIndex.collect { case (Right(ids), row) => (ids, row) }
-    val runs = good.groupBy(_._1.length).iterator.flatMap { case (length, group) =>
+    val runs = good.groupBy(_._1.length).toVector.flatMap { case (length, group) =>
       group.grouped(((if (gpu.isEmpty) CpuTokens else GpuTokens) / length).max(1))
     }
-    val outputs = runs.flatMap { group =>
+    val results = helpers.map(runs) { group =>
       val length = group.head._1.length
       val feeds = onnx.signature.inputs.map { input =>
         val constant = Array.fill(length)(if (input.name == "attention_mask") 1L else 0L)
@@ -51,7 +51,8 @@ private[sparkdeep] final class TextModel(stored: StoredModel, gpu: Option[Int])
       }
       val raw = tally.modelling(group.size)(infer(group.size, feeds, group.size))
       group.map(_._2).zip(raw.map(pool(_, length)))
-    }.toMap
+    }
+    val outputs = results.flatten.toMap
     encoded.zipWithIndex.map { case (ids, row) => ids.map(_ => outputs(row)) }
   }
 
