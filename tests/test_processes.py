@@ -91,3 +91,22 @@ def test_a_python_worker_keeps_four_models_and_spares_the_collector_its_imports(
         print(photos.select(look("path")).collect()[0][0])
     """
     assert python(code, cwd=tmp_path).stdout == "True 4\n"
+
+
+def test_threads_follow_the_cores_that_the_process_may_use(colours, tmp_path):
+    for number in range(40):
+        (tmp_path / f"{number}.png").write_bytes(plain("red"))
+    code = """
+        import os, pathlib, sys
+        os.sched_setaffinity(0, {min(os.sched_getaffinity(0))})  # As taskset does.
+        import pyspark.sql, sparkdeep
+        from sparkdeep.runtime.engine import open_session
+        session = open_session("colours", pathlib.Path(sys.argv[1], "model.onnx"), None, 0)
+        print(session.get_session_options().intra_op_num_threads)
+        spark = pyspark.sql.SparkSession.builder.master("local[4]").getOrCreate()
+        classify = sparkdeep.Classifier(sys.argv[1], backend="jvm")
+        print(len(sparkdeep.read_images(".").select(classify("content")).collect()))
+        threads = spark._jvm.Thread.getAllStackTraces().keySet().toString()
+        print(threads.count("sparkdeep-"))
+    """
+    assert python(code, colours, cwd=tmp_path).stdout.split() == ["1", "40", "1"]
