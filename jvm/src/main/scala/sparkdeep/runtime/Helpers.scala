@@ -4,7 +4,7 @@ import java.util.concurrent.{ExecutionException, FutureTask}
 
 import scala.util.Try
 
-/** Threads that may be idle. `offer` hands each a job, which it starts whenever it is, or never. */
+/** Threads that may be idle. `offer` hands them a job, which they may start late or never. */
 private[sparkdeep] final class Helpers(offer: Runnable => Unit) {
 
   /** The caller does whatever no helper has started, and so never waits for a busy thread. */
@@ -13,8 +13,8 @@ private[sparkdeep] final class Helpers(offer: Runnable => Unit) {
     val all: Runnable = () => parts.foreach(_.run())
     if (parts.size > 1) offer(all)
     all.run()
-    val outcomes =
-      parts.map(part => Try(part.get)) // None may outlast the caller's hold on a model.
+    // Even after a failure, no part may outlast the caller's hold on its model.
+    val outcomes = parts.map(part => Try(part.get))
     try outcomes.map(_.get)
     catch { case e: ExecutionException => throw e.getCause }
   }

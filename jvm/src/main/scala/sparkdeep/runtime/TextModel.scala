@@ -18,7 +18,10 @@ private[sparkdeep] object Text {
   val MaxBytes: Int = 1 << 20
 }
 
-/** Texts run with those of their own length, so that nothing is padded. That takes large batches, whose runs are shared with `helpers`. */
+/**
+ * Texts run with those of their own length, so that nothing is padded. That takes large batches,
+ * whose runs are shared with `helpers`.
+ */
 private[sparkdeep] final class TextModel(stored: StoredModel, gpu: Option[Int], helpers: Helpers)
     extends ContentModel(stored, gpu) {
   import TextModel._
