@@ -1,5 +1,9 @@
-val scala212 = "2.12.18" // Spark 3.5
-val scala213 = "2.13.16" // Spark 4
+val scala212 = "2.12.18"
+val scala213 = "2.13.16"
+// The oldest Spark of each line, so that a jar runs on the later ones.
+val spark3 = "3.5.0"
+val spark4 = "4.0.1"
+val sparkVersion = settingKey[String]("The Spark to build against")
 val packageFolder = file("python/sparkdeep")
 
 ThisBuild / organization := "sparkdeep"
@@ -30,16 +34,17 @@ val pytorch = Seq(
 
 val sparkSettings = Seq(
   crossScalaVersions := Seq(scala212, scala213),
-  // The oldest Spark of each line, so that the jar runs on the later ones.
-  libraryDependencies += "org.apache.spark" %% "spark-mllib" %
-    (if (scalaVersion.value == scala212) "3.5.0" else "4.0.1") % Provided,
-  scalacOptions ++= Seq("-deprecation", "-feature", "-unchecked", "-Xlint"),
+  sparkVersion := (if (scalaVersion.value == scala212) spark3 else spark4),
+  libraryDependencies += "org.apache.spark" %% "spark-mllib" % sparkVersion.value % Provided,
+  scalacOptions ++= Seq("-release", "11", "-deprecation", "-feature", "-unchecked", "-Xlint"),
+  javacOptions ++= Seq("--release", "11"),
   Compile / compile / scalacOptions += "-Xfatal-warnings"
 )
 
-lazy val core = (project in file("jvm")).settings(
-  name := "sparkdeep",
-  sparkSettings,
+val librarySettings = sparkSettings ++ Seq(
+  sourceDirectory := (ThisBuild / baseDirectory).value / "jvm" / "src",
+  Compile / unmanagedSourceDirectories +=
+    (Compile / sourceDirectory).value / s"spark-${sparkVersion.value.head}",
   // Spark 3.5's commons-compress lacks what replaces these in Spark 4's.
   scalacOptions += "-Wconf:cat=deprecation&origin=org\\.apache\\.commons\\.compress\\..*:s",
   libraryDependencies ++= libraries ++
@@ -57,6 +62,25 @@ lazy val core = (project in file("jvm")).settings(
     .map("java." + _)
     .:+("sun.nio.ch")
     .map(name => s"--add-opens=java.base/$name=ALL-UNNAMED")
+)
+
+// For Spark 3.5 on Scala 2.12, and for Spark 4.
+lazy val core = (project in file("jvm")).settings(name := "sparkdeep", librarySettings)
+
+// For Spark 3.5 on Scala 2.13. `spark3On213/stageSpark` gathers that Spark, which PyPI lacks.
+val stageSpark = taskKey[Unit]("Copy Spark's jars into target/spark")
+lazy val spark3On213 = (project in file("jvm/spark3")).settings(
+  name := "sparkdeep-spark3",
+  librarySettings,
+  crossScalaVersions := Seq(scala213),
+  sparkVersion := spark3,
+  stageSpark := {
+    val ours = (Runtime / managedClasspath).value.files.filter { jar =>
+      libraries.exists(library => jar.getName.startsWith(library.name)) || jar.getPath.contains("djl")
+    }
+    val spark = (Compile / managedClasspath).value.files.diff(ours)
+    IO.copy(spark.map(jar => jar -> target.value / "spark" / jar.getName))
+  }
 )
 
 // Everything that `core` needs and Spark does not bring, as one jar for both Scala versions.
@@ -113,10 +137,12 @@ lazy val root = (project in file("."))
 
 val jarFolder = packageFolder / "jars"
 val stageJar = taskKey[Unit]("Copy this project's jar into the Python package")
-core / stageJar := IO.copyFile(
-  (core / Compile / packageBin).value,
-  jarFolder / s"sparkdeep_${(core / scalaBinaryVersion).value}.jar"
-)
+Seq(core, spark3On213).map { library =>
+  library / stageJar := IO.copyFile(
+    (library / Compile / packageBin).value,
+    jarFolder / s"${(library / name).value}_${(library / scalaBinaryVersion).value}.jar"
+  )
+}
 bundle / stageJar :=
   IO.copyFile((bundle / assembly).value, jarFolder / "sparkdeep-dependencies.jar")
-addCommandAlias("stageJars", "+core/stageJar; bundle/stageJar")
+addCommandAlias("stageJars", "+core/stageJar; spark3On213/stageJar; bundle/stageJar")

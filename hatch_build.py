@@ -18,7 +18,7 @@ def sbt(*commands: str, folder: Path | str = ROOT) -> int:
     java = shutil.which("java", path=Path(java_home, "bin") if java_home else None)
     if java is None:
         raise SystemExit(
-            "Building sparkdeep needs a JDK, 17 or later. Install one or set JAVA_HOME."
+            "Building sparkdeep needs a JDK, 11 or later. Install one or set JAVA_HOME."
         )
     version = (ROOT / "project" / "build.properties").read_text().split("=")[1].strip()
     project = MavenContext().project("org.scala-sbt", "sbt-launch")

@@ -36,7 +36,7 @@ def start(interface: str) -> SparkSession:
         "spark.connect.grpc.binding.port": port,
     }
     if interface == "Connect, SQL":
-        settings["spark.jars"] = ",".join(map(str, jars("2.13")))
+        settings["spark.jars"] = ",".join(map(str, jars("4", "2.13")))
         settings["spark.sql.extensions"] = "sparkdeep.SparkDeepExtensions"
     options = [f"--conf={name}={value}" for name, value in settings.items()]
     server = ["spark-submit", *options, "--class", CONNECT_SERVER, "spark-internal"]

@@ -86,7 +86,7 @@ def command(interface: str) -> list[object]:
     if not interface.startswith(("Scala", TUTORIAL)):
         return [sys.executable, HERE / "interface.py"]
     built = HERE / "scala/target"
-    needed = [*jars("2.13"), *((built / "jars").iterdir() if interface == TUTORIAL else ())]
+    needed = [*jars("4", "2.13"), *((built / "jars").iterdir() if interface == TUTORIAL else ())]
     options = ["--jars", ",".join(map(str, needed)), "--class", "Interfaces"]
     threads = "--driver-java-options=-Dai.djl.pytorch.num_threads=1"  # Its fastest.
     return [BIN / "spark-submit", threads, *options, built / "benchmarks.jar"]

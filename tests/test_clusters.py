@@ -11,8 +11,9 @@ from pyspark.sql import functions as F
 import models
 import sparkdeep
 from images import apply, plain
-from processes import SCALA, python, run
+from processes import python, run
 from sparkdeep.backends.driver.jars import jars as packaged_jars
+from sparkdeep.cli.local_spark import installed_versions
 
 pytestmark = pytest.mark.slow
 
@@ -108,7 +109,7 @@ def test_an_assigned_gpu_is_never_passed_over(colours, tmp_path):
 
 
 def test_a_jar_of_another_version(tmp_path):
-    ours, libraries = packaged_jars(SCALA)
+    ours, libraries = packaged_jars(*installed_versions())
     with zipfile.ZipFile(ours) as source, zipfile.ZipFile(tmp_path / "old.jar", "w") as old:
         for name in source.namelist():
             old.writestr(name, "0.0.1" if name == "sparkdeep/version" else source.read(name))

@@ -85,6 +85,6 @@ def test_any_strings_give_what_plain_onnxruntime_does(doubling, rows):
 
 def test_the_bundle_keeps_jna_off_the_classpath():
     """There, DJL would start it for every text model, and it could hide a user's own version."""
-    with zipfile.ZipFile(jars("2.13")[1]) as bundle:
+    with zipfile.ZipFile(jars("4", "2.13")[1]) as bundle:
         found = [name for name in bundle.namelist() if name.endswith("com/sun/jna/Native.class")]
     assert found == ["sparkdeep/jna/com/sun/jna/Native.class"]

@@ -4,7 +4,6 @@ import argparse
 import os
 import sys
 from collections.abc import Sequence
-from pathlib import Path
 
 import pyspark
 
@@ -12,6 +11,7 @@ import sparkdeep
 from sparkdeep.backends.driver.jars import jars
 from sparkdeep.backends.driver.models import fetch_into_cache
 from sparkdeep.cli import doctor, making, scoring
+from sparkdeep.cli.local_spark import installed_versions
 from sparkdeep.cli.table import print_table
 from sparkdeep.models import cache
 
@@ -32,9 +32,11 @@ def _fetch(args: argparse.Namespace) -> None:
 
 
 def _jars(args: argparse.Namespace) -> None:
-    spark_home = Path(os.environ.get("SPARK_HOME") or Path(pyspark.__file__).parent)
-    found = "2.12" if any(spark_home.glob("jars/scala-library-2.12*")) else "2.13"
-    print(*jars(args.scala or found), sep=",")
+    spark, scala = installed_versions()
+    if args.spark or args.scala:
+        spark = args.spark or ("3.5" if args.scala == "2.12" else "4")
+        scala = args.scala or ("2.12" if spark == "3.5" else "2.13")
+    print(*jars(spark, scala), sep=",")
 
 
 def _parser() -> argparse.ArgumentParser:
@@ -56,7 +58,8 @@ def _parser() -> argparse.ArgumentParser:
     commands.add_parser("doctor", help="check this installation").set_defaults(run=doctor.run)
 
     paths = commands.add_parser("jars", help="print the value for --jars")
-    paths.add_argument("--scala", choices=("2.12", "2.13"), help="default: that of your Spark")
+    paths.add_argument("--scala", choices=("2.12", "2.13"), help="for another Spark's Scala")
+    paths.add_argument("--spark", choices=("3.5", "4"), help="for another Spark than yours")
     paths.set_defaults(run=_jars)
     return parser
 

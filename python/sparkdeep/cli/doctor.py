@@ -11,8 +11,8 @@ import pyspark
 
 import sparkdeep
 from sparkdeep.backends.driver.jars import jars
-from sparkdeep.backends.session import SPARK_VERSION, active_session, prepare_workers, session
-from sparkdeep.cli.local_spark import java_version, start_spark
+from sparkdeep.backends.session import active_session, prepare_workers, session
+from sparkdeep.cli.local_spark import installed_versions, java_version, start_spark
 from sparkdeep.models import cache, disk
 from sparkdeep.runtime import engine
 
@@ -28,7 +28,7 @@ def _spark() -> str:
 
 
 def _jars() -> str:
-    return ", ".join(jar.name for jar in jars("2.12" if SPARK_VERSION < (4, 0) else "2.13"))
+    return ", ".join(jar.name for jar in jars(*installed_versions()))
 
 
 def _needs_spark() -> Any:

@@ -6,9 +6,19 @@ import shutil
 import subprocess
 from pathlib import Path
 
+import pyspark
 from pyspark.sql import SparkSession
 
 from sparkdeep.errors import BackendError
+
+
+def installed_versions() -> tuple[str, str]:
+    """Of Spark and its Scala: in `SPARK_HOME`, or else in the installed PySpark."""
+    home = Path(os.environ.get("SPARK_HOME") or Path(pyspark.__file__).parent)
+    for jar in home.glob("jars/spark-core_*.jar"):
+        scala, _, spark = jar.stem.removeprefix("spark-core_").partition("-")
+        return spark, scala
+    return pyspark.__version__, "2.12" if pyspark.__version__.startswith("3.") else "2.13"
 
 
 def java_version() -> str:
@@ -17,9 +27,14 @@ def java_version() -> str:
     java = shutil.which("java", path=Path(home, "bin") if home else None)
     text = subprocess.run([java, "-version"], capture_output=True, text=True).stderr if java else ""
     found = re.search(r'version "((\d+)[^"]*)"', text)
-    if found is None or int(found[2]) < 17:
+    spark, _ = installed_versions()
+    needed = 11 if spark.startswith("3.") else 17
+    if found is None or int(found[2]) < needed:
         has = f", not {found[1]}" if found else ""
-        raise BackendError(f"Spark needs Java 17 or later{has}. Install it, or set JAVA_HOME.")
+        raise BackendError(
+            f"With Spark {spark}, sparkdeep needs Java {needed} or later{has}. Install it, or set "
+            "JAVA_HOME."
+        )
     return found[1]
 
 

@@ -37,7 +37,9 @@ def _try_to_attach(spark: Any) -> str | None:
         try:
             version = _call(spark)
         except PySparkException:
-            spark.addArtifacts(str(jars("2.12" if spark.version.startswith("3.") else "2.13")[0]))
+            spark.addArtifacts(
+                str(jars(spark.version, "2.12" if spark.version.startswith("3.") else "2.13")[0])
+            )
             version = _call(spark)
     except Exception as error:  # A server's refusal of an artifact comes as gRPC's own error.
         return f"The server does not take sparkdeep's jar: {str(error).strip()[:300]}"

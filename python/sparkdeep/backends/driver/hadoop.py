@@ -1,7 +1,9 @@
 """Files on any Hadoop file system, from the driver of a classic session. This needs no jar."""
 
 from pathlib import Path
-from typing import Any, Self
+from typing import Any
+
+from typing_extensions import Self
 
 from sparkdeep.backends.session import active_session, is_connect
 from sparkdeep.errors import BackendError

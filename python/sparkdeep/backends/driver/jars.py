@@ -5,11 +5,20 @@ from pathlib import Path
 from sparkdeep.errors import BackendError
 
 _FOLDER = Path(__file__).parents[2] / "jars"
+# By the major version of Spark, and the version of Scala.
+_NAMES = {
+    ("3", "2.12"): "sparkdeep_2.12.jar",
+    ("3", "2.13"): "sparkdeep-spark3_2.13.jar",
+    ("4", "2.13"): "sparkdeep_2.13.jar",
+}
 
 
-def jars(scala: str) -> list[Path]:
-    """The jars for a Scala version such as `2.13`."""
-    paths = [_FOLDER / f"sparkdeep_{scala}.jar", _FOLDER / "sparkdeep-dependencies.jar"]
+def jars(spark: str, scala: str) -> list[Path]:
+    """sparkdeep's own jar and its libraries, for versions such as `3.5.1` and `2.13.8`."""
+    name = _NAMES.get((spark.partition(".")[0], scala[:4]))
+    if name is None:
+        raise BackendError(f"sparkdeep has no jar for Spark {spark} on Scala {scala}.")
+    paths = [_FOLDER / name, _FOLDER / "sparkdeep-dependencies.jar"]
     for path in paths:
         if not path.is_file():
             raise BackendError(

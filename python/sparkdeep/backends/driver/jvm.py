@@ -101,7 +101,7 @@ def _attach(spark: SparkSession) -> Any:
     # The driver's JVM outlives a SparkContext, but a new context's executors need the jars again.
     ours = getattr(context._gateway, "_sparkdeep_jars", None)
     if not found:
-        ours = jars(jvm.scala.util.Properties.versionNumberString().rpartition(".")[0])
+        ours = jars(spark.version, jvm.scala.util.Properties.versionNumberString())
         loader = spark._jsparkSession.sharedState().jarClassLoader().getParent()
         for jar in ours:
             loader.addURL(jvm.java.io.File(str(jar)).toURI().toURL())

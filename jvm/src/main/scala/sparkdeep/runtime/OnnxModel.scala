@@ -67,7 +67,7 @@ private[sparkdeep] final class OnnxModel(name: String, graph: Path, gpu: Option[
     val tensors = new java.util.HashMap[String, OnnxTensor]
     try {
       for (((feed, start), length) <- feeds.zip(starts).zip(lengths)) {
-        val buffer = memory.slice(start, length).order(ByteOrder.nativeOrder)
+        val buffer = memory.limit(start + length).position(start).slice().order(ByteOrder.nativeOrder)
         tensors.put(feed.input.name, tensor(feed, rows, batch, buffer))
       }
       val results = session.run(tensors, new java.util.HashSet(java.util.Arrays.asList(wanted: _*)))
