@@ -1,7 +1,7 @@
 """Makes the benchmarks' photos from any folder of JPEGs, and their texts."""
 
 import random
-from itertools import cycle
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from pydoc_data.topics import topics
 from typing import Any
@@ -21,11 +21,13 @@ def distinct(folder: Path, count: int, out: Path) -> Path:
     column of pixels, saved with the original's quality, subsampling and metadata."""
     sources = jpegs(folder)
     out.mkdir()
-    for index, source in zip(range(count), cycle(sources)):
+
+    def write(index: int) -> None:
+        source = sources[index % len(sources)]
         target, trim = out / f"{index:06}.jpg", index // len(sources)
         if trim == 0:
             target.write_bytes(source.read_bytes())
-            continue
+            return
         with JpegImagePlugin.JpegImageFile(source) as image:
             kept = {
                 k: image.info[k] for k in ("exif", "icc_profile", "progressive") if k in image.info
@@ -36,6 +38,9 @@ def distinct(folder: Path, count: int, out: Path) -> Path:
                 subsampling=JpegImagePlugin.get_sampling(image),
                 **kept,
             )
+
+    with ThreadPoolExecutor() as pool:
+        list(pool.map(write, range(count)))
     return out
 
 

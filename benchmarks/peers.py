@@ -32,7 +32,7 @@ def timm_model(repository: str) -> tuple[Any, dict[str, Any]]:
     return model, resolve_model_data_config(model)
 
 
-def _upright(data: Any) -> Image.Image:
+def upright(data: Any) -> Image.Image:
     if isinstance(data, dict):  # Spark's image struct
         return Image.frombytes("RGB", (data["width"], data["height"]), data["data"], "raw", "BGR")
     image = Image.open(io.BytesIO(data))
@@ -52,7 +52,7 @@ def recipe(repository: str) -> Callable[[str], Column]:
 
         def predict(files: Any) -> dict[str, Any]:
             with torch.inference_mode():
-                batch = torch.stack([transform(_upright(data)) for data in files])
+                batch = torch.stack([transform(upright(data)) for data in files])
                 best = model(batch).softmax(1).topk(5)
             return {"index": best.indices.numpy(), "probability": best.values.numpy()}
 
@@ -86,6 +86,17 @@ def session(graph: str) -> Any:
 
 
 @functools.cache
+def gpu_session(graph: Path) -> Any:
+    import onnxruntime
+
+    onnxruntime.preload_dlls()
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = options.inter_op_num_threads = 1
+    cuda = ("CUDAExecutionProvider", {"use_tf32": 0})
+    return onnxruntime.InferenceSession(graph, options, [cuda])
+
+
+@functools.cache
 def tokenizer(file: str) -> Any:
     from tokenizers import Tokenizer
 
@@ -110,7 +121,7 @@ def _outputs(graph: Path, config: dict[str, Any], files: pa.Array) -> Iterator[A
     first = [model.get_outputs()[0].name]
     for start in range(0, len(files), TUNED_BATCH):
         part = files[start : start + TUNED_BATCH].to_pylist()
-        pixels = np.stack([np.asarray(crop(_upright(data), config)) for data in part])
+        pixels = np.stack([np.asarray(crop(upright(data), config)) for data in part])
         batch = np.ascontiguousarray(pixels.transpose(0, 3, 1, 2), np.float32)
         batch *= scale
         batch -= shift
