@@ -1,7 +1,14 @@
 """Deep-learning models as Spark column functions."""
 
-import importlib
+import importlib.util
 from typing import TYPE_CHECKING, Any
+
+if importlib.util.find_spec("pyspark") is None:
+    raise ModuleNotFoundError(
+        "sparkdeep needs PySpark. Install sparkdeep with its extra, as in `pip install "
+        '".[spark]"`, or run it with the Python of your platform\'s Spark.',
+        name="pyspark",
+    )
 
 from sparkdeep.backends.driver.models import fetch
 from sparkdeep.errors import (

@@ -109,7 +109,8 @@ def from_file(file: Path, request: Request) -> Exported:
     if any(name.endswith("/constants.pkl") for name in names):
         from torch.jit._serialization import load  # It has no public name from torch 2.16.
 
-        with warnings.catch_warnings(action="ignore"):
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")
             return from_module(load(str(file), map_location="cpu"), request)
     if file.suffix != ".pt2":
         raise ModelError(
@@ -152,7 +153,8 @@ def from_module(module: Any, request: Request) -> Exported:
 def export(
     network: Network, names: list[str], examples: list[Tensor], free: list[list[int]], graph: Path
 ) -> Exported:
-    with torch.no_grad(), warnings.catch_warnings(action="ignore"):
+    with torch.no_grad(), warnings.catch_warnings():
+        warnings.simplefilter("ignore")
         inputs = tuple(map(torch.tensor, examples))
         outputs = list(network.named(*inputs))
         options = {"input_names": names, "output_names": outputs, "opset_version": OPSET}

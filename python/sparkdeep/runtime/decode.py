@@ -9,7 +9,7 @@ import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from itertools import accumulate
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from PIL import Image, ImageChops, ImageFile
@@ -155,9 +155,10 @@ def _open(kind: str, data: bytes) -> ImageFile.ImageFile:
     try:
         reader = getattr(importlib.import_module(module), name)
     except ModuleNotFoundError as error:
-        if error.name != "pillow_heif":
+        if error.name != module:
             raise
-        raise UnreadableImage(f"reading {kind} files needs sparkdeep's `heic` extra") from None
+        needed = "Pillow 11.3 or later" if kind == "AVIF" else "sparkdeep's `heic` extra"
+        raise UnreadableImage(f"reading {kind} files needs {needed}") from None
     with _reading(kind):
         file: ImageFile.ImageFile = reader(io.BytesIO(data))
     _check_size(*file.size)
@@ -231,20 +232,23 @@ def _orientation(file: ImageFile.ImageFile) -> int:
     if file.format == "TIFF" or "exif" not in file.info:
         return 1
     exif = Image.Exif()
-    with suppress(UnreadableImage), _reading("EXIF"), warnings.catch_warnings(action="ignore"):
+    with suppress(UnreadableImage), _reading("EXIF"), warnings.catch_warnings():
+        warnings.simplefilter("ignore")
         exif.load(file.info["exif"])
         return int(exif.get(_ORIENTATION, 1))
     return 1
 
 
 def _to_rgb(kind: str, file: ImageFile.ImageFile, data: bytes) -> Image.Image:
-    stored_as = file.tile[0].args if kind == "PNG" and file.tile else None
-    frame = file.tile[0].extents if kind == "GIF" and file.tile else None
+    _, extents, _, arguments = file.tile[0] if file.tile else (None,) * 4
+    stored_as, frame = arguments if kind == "PNG" else None, extents if kind == "GIF" else None
     _load(kind, file)
     key = file.info.get("transparency")
-    if file.mode in ("I", "F") or file.mode.startswith("I;16S"):
+    # Before Pillow 10.3, a grey PNG of 16 bits has the mode I.
+    mode = "I;16" if stored_as == "I;16B" else file.mode
+    if mode in ("I", "F") or mode.startswith("I;16S"):
         raise _damaged(kind, "its samples are signed, floating-point or over 16 bits")
-    if file.mode.startswith("I;16"):  # `convert` would clip these to white.
+    if mode.startswith("I;16"):  # `convert` would clip these to white.
         samples = np.asarray(file)
         grey = (samples >> 8).astype(np.uint8)
         if key is not None:
@@ -252,7 +256,8 @@ def _to_rgb(kind: str, file: ImageFile.ImageFile, data: bytes) -> Image.Image:
         return Image.fromarray(grey).convert("RGB")
     if key is not None and stored_as == "RGB;16B":  # Pillow keeps only each sample's high byte.
         low = _open("PNG", data)
-        low.tile = [low.tile[0]._replace(args="RGB;16L")]
+        tile: Any = getattr(ImageFile, "_Tile", lambda *values: values)  # A tuple before Pillow 11.
+        low.tile = [tile(*low.tile[0][:3], "RGB;16L")]
         rgb = np.array(file)
         rgb[(rgb.astype(np.uint16) << 8 | np.asarray(_load(kind, low)) == key).all(axis=2)] = 255
         return Image.fromarray(rgb)
@@ -263,7 +268,8 @@ def _to_rgb(kind: str, file: ImageFile.ImageFile, data: bytes) -> Image.Image:
         page = Image.new("RGB", file.size, "white")
         page.paste(_on_white(_convert(kind, file, "RGBA").crop(frame)), frame)
         return page
-    if file.has_transparency_data:
+    has_alpha = file.mode.endswith(("A", "a")) or (file.palette and file.palette.mode == "RGBA")
+    if has_alpha or key is not None:
         return _on_white(_convert(kind, file, "RGBA"))
     return file if file.mode == "RGB" else _convert(kind, file, "RGB")
 

@@ -1,11 +1,12 @@
 """What the image and text stages share."""
 
-from typing import Any, Self
+from typing import Any
 
 from pyspark.ml.param.shared import HasInputCol, HasOutputCol
 from pyspark.sql import Column, DataFrame, SparkSession
 from pyspark.sql import functions as F
 from pyspark.sql import types as T
+from typing_extensions import Self
 
 from sparkdeep.errors import ModelError
 from sparkdeep.predictors import ModelFunction

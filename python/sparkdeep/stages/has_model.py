@@ -1,6 +1,8 @@
 """The param `modelName`, and the files that it stands for."""
 
-from typing import Any, Self
+from typing import Any
+
+from typing_extensions import Self
 
 from sparkdeep.backends.driver.models import Model, resolve
 from sparkdeep.models.store import StoredModel

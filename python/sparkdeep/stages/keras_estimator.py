@@ -8,7 +8,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
 from functools import partial
 from pathlib import Path
-from typing import Any, Self
+from typing import Any
 
 from pyspark import StorageLevel
 from pyspark.ml import Estimator
@@ -16,6 +16,7 @@ from pyspark.ml.param.shared import HasInputCol, HasLabelCol, HasOutputCol
 from pyspark.ml.util import DefaultParamsReadable, DefaultParamsWritable
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
+from typing_extensions import Self
 
 from sparkdeep.authoring import extras
 from sparkdeep.backends.session import prepare_workers

@@ -1,12 +1,13 @@
 """A stage that runs a model, and is saved with its files."""
 
 from collections.abc import Iterable
-from typing import Any, Self
+from typing import Any
 
 from pyspark.ml import Transformer
 from pyspark.ml.util import MLReadable, MLReader, MLWritable, MLWriter
 from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
+from typing_extensions import Self
 
 from sparkdeep.predictors import ModelFunction
 from sparkdeep.stages.has_model import HasModel

@@ -3,9 +3,10 @@
 import json
 import os
 from collections.abc import Callable, Mapping
-from typing import Any, Self
+from typing import Any
 
 from pyspark.ml.param import Param, Params, TypeConverters
+from typing_extensions import Self
 
 from sparkdeep.models.catalog import CatalogEntry
 

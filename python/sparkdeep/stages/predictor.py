@@ -1,10 +1,11 @@
 """`DeepImagePredictor`."""
 
-from typing import Any, Self
+from typing import Any
 
 from pyspark.ml.param import TypeConverters
 from pyspark.sql import Column, SparkSession
 from pyspark.sql import functions as F
+from typing_extensions import Self
 
 from sparkdeep.stages.content_stage import ContentStage
 from sparkdeep.stages.params import at_least, param
