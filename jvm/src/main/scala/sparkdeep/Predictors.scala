@@ -137,17 +137,26 @@ object Embedder {
 /**
  * Any of a model's outputs, in one pass. Those of an image or text model are `labels`, `scores`,
  * `features` and `error`. Outside a DataFrame a result is what a `Row` would hold for the column.
+ *
+ * An input of tensors may be fed by a scalar column for each of its values. With `nulls = "nan"`, a null
+ * among floating-point values is passed on as NaN.
  */
 final class Predictor private (
     files: ShippedModel,
     val outputs: Outputs,
     val topK: Int,
     val batchSize: Int,
-    val device: String
+    val device: String,
+    val nulls: String
 ) extends ModelFunction[Any] {
   private[sparkdeep] val function: ModelRowFunction = {
     val inference =
-      Inference.of(files.stored, outputs.names, outputs.asStruct, Map("top_k" -> topK))
+      Inference.of(
+        files.stored,
+        outputs.names,
+        outputs.asStruct,
+        Map("top_k" -> topK, "nulls" -> nulls)
+      )
     ModelRowFunction(files, inference, batchSize, device)
   }
 
@@ -157,12 +166,18 @@ final class Predictor private (
   def apply(inputs: Map[String, Column]): Column =
     Expressions.call(function, function.inference.encoder.inOrder(inputs): _*)
 
-  def withOutput(name: String): Predictor = new Predictor(files, name, topK, batchSize, device)
+  def withOutput(name: String): Predictor =
+    new Predictor(files, name, topK, batchSize, device, nulls)
   @varargs def withOutputs(names: String*): Predictor =
-    new Predictor(files, names, topK, batchSize, device)
-  def withTopK(value: Int): Predictor = new Predictor(files, outputs, value, batchSize, device)
-  def withBatchSize(value: Int): Predictor = new Predictor(files, outputs, topK, value, device)
-  def withDevice(value: String): Predictor = new Predictor(files, outputs, topK, batchSize, value)
+    new Predictor(files, names, topK, batchSize, device, nulls)
+  def withTopK(value: Int): Predictor =
+    new Predictor(files, outputs, value, batchSize, device, nulls)
+  def withBatchSize(value: Int): Predictor =
+    new Predictor(files, outputs, topK, value, device, nulls)
+  def withDevice(value: String): Predictor =
+    new Predictor(files, outputs, topK, batchSize, value, nulls)
+  def withNulls(value: String): Predictor =
+    new Predictor(files, outputs, topK, batchSize, device, value)
 }
 
 object Predictor {
@@ -171,9 +186,10 @@ object Predictor {
       outputs: Outputs = Outputs.All,
       topK: Int = DefaultTopK,
       batchSize: Int = 0,
-      device: String = "auto"
+      device: String = "auto",
+      nulls: String = "null"
   ): Predictor =
-    new Predictor(ModelFunction.resolve(model), outputs, topK, batchSize, device)
+    new Predictor(ModelFunction.resolve(model), outputs, topK, batchSize, device, nulls)
 }
 
 /** A `Predictor`'s outputs. A `String` gives that value, and a `Seq[String]` a struct. */

@@ -10,7 +10,7 @@ import org.apache.spark.sql.execution.metric.{SQLMetric, SQLMetrics}
 import org.apache.spark.sql.sparkdeep.Internals
 
 import sparkdeep.decoders.SparkValues
-import sparkdeep.execution.{Batches, Item, ReadFunction, RowFunction}
+import sparkdeep.execution.{Item, ReadFunction, RowFunction}
 import sparkdeep.runtime.BatchStats
 
 /** Runs `function` on batches of the child's rows, and gives the `kept` columns and `result`. */
@@ -52,7 +52,7 @@ private[catalyst] final case class SparkDeepExec(
     case _ => reading.fold(child.execute())(_.joinedRows(_ => identity))
   }
 
-  /** A row's arguments, valid until the next row's; null if one of them is. */
+  /** A row's arguments, valid until the next row's; null if one is a null that the function does not take. */
   private def argumentsOf(columns: Seq[Attribute], partition: Int): InternalRow => Array[Any] = {
     val (project, fields) =
       if (inputs.forall(_.isInstanceOf[Attribute]))
@@ -63,10 +63,15 @@ private[catalyst] final case class SparkDeepExec(
         (projection, inputs.indices.map(i => BoundReference(i, inputs(i).dataType, true)))
       }
     val (getters, values) = (fields.toArray, new Array[Any](inputs.size))
+    val takesNulls = function.takesNulls
     row => {
       val projected = project(row)
       var i = 0
-      while (i < values.length && { values(i) = getters(i).eval(projected); values(i) != null })
+      while (
+        i < values.length && {
+          values(i) = getters(i).eval(projected); takesNulls || values(i) != null
+        }
+      )
         i += 1
       if (i == values.length) values else null
     }
@@ -106,12 +111,7 @@ private[catalyst] final case class SparkDeepExec(
           new Item((key, markFile()), input, bytes + SparkValues.bytes(file))
         }
       }
-      val results = new Batches[(InternalRow, () => Unit), function.Input](
-        function.open(_),
-        items,
-        report,
-        function.pool
-      )
+      val results = function.inBatches(items, report)
       val write = writer(copied ++ shared.take(1) :+ result)
 
       // The scan may be in a later file than the row that is given out. So the file that

@@ -1,13 +1,15 @@
 package sparkdeep.decoders
 
 import org.apache.spark.sql.catalyst.expressions.UnsafeArrayData
+import org.apache.spark.sql.catalyst.util.{ArrayBasedMapData, ArrayData, GenericArrayData}
 import org.apache.spark.sql.types._
 import org.apache.spark.unsafe.Platform
 
+import sparkdeep.ModelException
 import sparkdeep.models.StoredModel
 import sparkdeep.runtime.{Dense, LoadedModel, Signature, TensorSpec}
 
-/** An output of a model of tensors, as it is: a scalar, or arrays nested as deeply as its rows. */
+/** An output of a model of tensors, as it is: a scalar, nested arrays, or a ZipMap's map. */
 private[sparkdeep] final case class PlainTensor(spec: TensorSpec, mayBeScalar: Boolean)(
     modelName: String
 ) extends Decoder {
@@ -15,7 +17,8 @@ private[sparkdeep] final case class PlainTensor(spec: TensorSpec, mayBeScalar: B
 
   def dataType: DataType = {
     spec.checkFitsAColumn("output", modelName, mayBeScalar)
-    PlainTensor.columnType(spec)
+    if (spec.keys.isEmpty) PlainTensor.columnType(spec)
+    else MapType(if (spec.keys.head.isInstanceOf[String]) StringType else LongType, FloatType)
   }
 
   def open(model: LoadedModel): (Array[Dense], Any) => Any = {
@@ -36,7 +39,24 @@ private[sparkdeep] final case class PlainTensor(spec: TensorSpec, mayBeScalar: B
           (0 until shape.head).map(i => value(values, offset + i * step, shape.tail))
         )
       }
-    (outputs, _) => value(outputs(0).values, outputs(0).offset, outputs(0).shape)
+    val keys = new GenericArrayData(
+      spec.keys
+        .map {
+          case text: String => SparkValues.string(text)
+          case number       => number
+        }
+        .toArray[Any]
+    )
+    (outputs, _) => {
+      val result = value(outputs(0).values, outputs(0).offset, outputs(0).shape)
+      if (spec.keys.isEmpty) result
+      else if (outputs(0).size == spec.keys.size)
+        new ArrayBasedMapData(keys, result.asInstanceOf[ArrayData])
+      else
+        throw new ModelException(
+          s"$modelName gives ${outputs(0).size} scores, but has ${spec.keys.size} labels."
+        )
+    }
   }
 }
 

@@ -1,7 +1,7 @@
 package sparkdeep.decoders
 
 import org.apache.spark.sql.catalyst.expressions.{GenericInternalRow, UnsafeArrayData}
-import org.apache.spark.sql.catalyst.util.GenericArrayData
+import org.apache.spark.sql.catalyst.util.{GenericArrayData, MapData}
 import org.apache.spark.unsafe.types.UTF8String
 
 /** The values that Spark's internal rows hold. */
@@ -18,6 +18,7 @@ private[sparkdeep] object SparkValues {
     case array: UnsafeArrayData  => array.getSizeInBytes.toLong
     case array: GenericArrayData => array.array.foldLeft(0L)(_ + bytes(_))
     case row: GenericInternalRow => row.values.foldLeft(0L)(_ + bytes(_))
+    case map: MapData            => bytes(map.valueArray())
     case text: UTF8String        => text.numBytes.toLong
     case data: Array[Byte]       => data.length.toLong
     case _                       => 0L

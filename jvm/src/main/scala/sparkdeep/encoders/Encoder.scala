@@ -2,9 +2,9 @@ package sparkdeep.encoders
 
 import org.apache.spark.sql.types.DataType
 
-import sparkdeep.InputException
+import sparkdeep.{InputException, ModelException}
 import sparkdeep.models.{Description, StoredModel}
-import sparkdeep.runtime.{Feed, LoadedModel, Signature}
+import sparkdeep.runtime.{Feed, LoadedModel, OnnxModel, Signature}
 
 /** The columns that a function takes, and how it holds a row of them. */
 private[sparkdeep] trait Arguments extends Serializable {
@@ -15,7 +15,10 @@ private[sparkdeep] trait Arguments extends Serializable {
   /** Why arguments of these types are refused, if they are. */
   def refusal(types: Seq[DataType]): Option[String]
 
-  /** How to read Spark's internal values of those types, none of them null. */
+  /** Whether a row with a null among its values can still have a result. */
+  def takesNulls: Boolean = false
+
+  /** How to read Spark's internal values of those types. It gets and gives nulls only if `takesNulls`. */
   def reader(types: Seq[DataType]): Array[Any] => Input
 
   /** The input for an item of a list or an RDD; null if it is or holds a null. */
@@ -47,17 +50,26 @@ private[sparkdeep] trait Encoder extends Arguments {
   /** Bytes that tell an input from any other, if its result may be cached. */
   def identifyingBytes(input: Input): Option[Seq[Array[Byte]]]
 
+  /** The part of `encode` that needs the cores, if it makes a row small. `encode` takes its results. */
+  def preparation: Option[(Input, LoadedModel) => Input] = None
+
   /** Accounts for each row once. */
   def encode(rows: IndexedSeq[Input], model: LoadedModel): EncodedBatch
 }
 
 private[sparkdeep] object Encoder {
 
-  /** The encoder that the `input` of a model's description names. */
-  def of(model: StoredModel): Encoder = model.description.input match {
-    case "image"  => ImageEncoder
-    case "text"   => TextEncoder(model.description.text("truncation_side") == "left")
-    case "tensor" => TensorEncoder.of(model)
+  /** The encoder that the `input` of a model's description names. `options` are the predictor's. */
+  def of(model: StoredModel, options: Map[String, Any]): Encoder = {
+    val (kind, nulls) = (model.description.input, options.getOrElse("nulls", "null"))
+    require(nulls == "null" || nulls == "nan", s"nulls must be null or nan, not $nulls.")
+    if (nulls == "nan" && kind != "tensor")
+      throw new ModelException(s"nulls is for models of tensors, but ${model.name} takes ${kind}s.")
+    kind match {
+      case "image"  => ImageEncoder
+      case "text"   => TextEncoder(model.description.text("truncation_side") == "left")
+      case "tensor" => TensorEncoder.of(model, nullsAreNaN = nulls == "nan")
+    }
   }
 }
 
@@ -73,9 +85,9 @@ private[sparkdeep] final case class EncodedBatch(groups: Seq[Group], unreadable:
 private[sparkdeep] final case class Group(
     rows: IndexedSeq[Int],
     feeds: Seq[Feed],
-    rowsPerRun: Int,
-    notes: Int => Any = _ => null,
-    graph: String = Description.Graph
+    graph: OnnxModel,
+    rowsPerRun: Int = Int.MaxValue,
+    notes: Int => Any = _ => null
 )
 
 /** What a row of a function's latest batch cost, on average. */

@@ -2,9 +2,9 @@ package sparkdeep.encoders
 
 import java.nio.charset.StandardCharsets.UTF_8
 
-import sparkdeep.models.{Constants, Description, Preprocessing}
-import sparkdeep.runtime.{Feed, LoadedModel, Signature, TensorSpec}
-import sparkdeep.runtime.image.{Decoded, Decoder, Image, Resampler}
+import sparkdeep.models.{Constants, Description, GraphEdit, Onnx, Preprocessing}
+import sparkdeep.runtime.{Element, Feed, LoadedModel, OnnxModel, Signature, TensorSpec}
+import sparkdeep.runtime.image.{Cropped, Decoded, Decoder, Image, Resampler}
 
 /** An image, as the tensor of its resized and normalized pixels. */
 private[sparkdeep] case object ImageEncoder extends Encoder with ImageArgument {
@@ -12,7 +12,7 @@ private[sparkdeep] case object ImageEncoder extends Encoder with ImageArgument {
   def needsOfGraph(description: Description, signature: Signature): Option[String] = {
     val shape = new Pixels(description).shape
     signature.inputs match {
-      case Seq(TensorSpec(_, element, has))
+      case Seq(TensorSpec(_, element, has, _))
           if (element.isFloating || element.name == "uint8") && (has.isEmpty || has.size == 4) &&
             has.drop(1).zip(shape).forall { case (a, b) => a < 0 || a == b } =>
         None
@@ -26,19 +26,40 @@ private[sparkdeep] case object ImageEncoder extends Encoder with ImageArgument {
   def identifyingBytes(image: Image): Option[Seq[Array[Byte]]] = {
     val layout = image match {
       case Decoded(height, width, channels, _) => s"$height $width $channels\n"
+      case Cropped(crop)                       => s"crop ${crop.isRight}\n"
       case _                                   => "file\n"
     }
     Some(Seq(layout.getBytes(UTF_8), image.data))
   }
 
+  override def preparation: Option[(Image, LoadedModel) => Image] =
+    Some((image, model) => Cropped(crop(image, model)))
+
   def encode(images: IndexedSeq[Image], model: LoadedModel): EncodedBatch = {
-    val pixels = model.part("pixels")(new Pixels(model.description))
-    val crops = images.map(Decoder.read(_)(Resampler(_, pixels.rule))).zipWithIndex
+    val crops = images.map(crop(_, model)).zipWithIndex
     val (good, rows) = crops.collect { case (Right(crop), row) => (crop, row) }.unzip
-    val input = model.graph().signature.inputs.head
-    val feed = new Feed(input, pixels.shape, (i, out) => pixels.write(good(i), out))
+    val pixels = pixelsOf(model)
+    val graph = if (model.gpu.isEmpty) model.graph() else graphOfCrops(model)
+    val input = graph.signature.inputs.head
+    val feed =
+      if (model.gpu.isEmpty) new Feed(input, pixels.shape, (i, out) => pixels.write(good(i), out))
+      else new Feed(input, input.rowShape, (i, out) => out(good(i)))
     val unreadable = crops.collect { case (Left(reason), row) => row -> reason }
-    EncodedBatch(Seq(Group(rows, Seq(feed), rows.size)), unreadable.toMap)
+    EncodedBatch(Seq(Group(rows, Seq(feed), graph)), unreadable.toMap)
+  }
+
+  private def pixelsOf(model: LoadedModel): Pixels =
+    model.part("pixels")(new Pixels(model.description))
+
+  private def crop(image: Image, model: LoadedModel): Either[String, Array[Byte]] = image match {
+    case Cropped(crop) => crop
+    case _             => Decoder.read(image)(Resampler(_, pixelsOf(model).rule))
+  }
+
+  /** A GPU does the work of `Pixels` itself, so that it is sent a quarter of the bytes. */
+  private def graphOfCrops(model: LoadedModel): OnnxModel = model.part("graph of crops") {
+    val edit = pixelsOf(model).inGraph(Signature.of(model.stored).inputs.head)
+    new OnnxModel(model.name, model.stored.folder.resolve(Description.Graph), model.gpu, Some(edit))
   }
 }
 
@@ -56,6 +77,31 @@ private final class Pixels(description: Description) {
   private val levels: Array[Array[Float]] = {
     val (mean, std) = (fields.numbers("mean"), fields.numbers("std"))
     Array.tabulate(3, 256)((c, sample) => (sample / 255f - mean(c).toFloat) / std(c).toFloat)
+  }
+
+  /** The steps of `write`, as nodes from a batch of crops to the graph's own `input`. */
+  def inGraph(input: TensorSpec): GraphEdit = {
+    def name(step: String): String = s"sparkdeep.$step"
+    val values =
+      if (input.element.isFloating) levels.flatten
+      else levels.flatten.map(Element.toUint8(_).toFloat)
+    val cropShape = Seq(input.shape.headOption.getOrElse(-1), rule.height, rule.width, 3)
+    val axes = if (channelsLast) Seq(0L, 1L, 2L, 3L) else Seq(0L, 3L, 1L, 2L)
+    val nodes = Seq(
+      Onnx.constant(name("order"), if (blueFirst) Array(2, 1, 0) else Array(0, 1, 2)),
+      Onnx.constant(name("starts"), Array(0, 256, 512)),
+      Onnx.constant(name("levels"), values),
+      Onnx.node("Gather", Seq(name("crops"), name("order")), name("ordered"), "axis" -> 3L),
+      Onnx.node("Cast", Seq(name("ordered")), name("samples"), "to" -> Onnx.code("int32")),
+      Onnx.node("Add", Seq(name("samples"), name("starts")), name("places")),
+      Onnx.node("Gather", Seq(name("levels"), name("places")), name("values")),
+      Onnx.node("Transpose", Seq(name("values")), name("arranged"), "perm" -> axes),
+      Onnx.node("Cast", Seq(name("arranged")), input.name, "to" -> Onnx.code(input.element.name))
+    )
+    GraphEdit(
+      entry => entry.field == Onnx.Input && entry.name == input.name,
+      nodes :+ Onnx.value(Onnx.Input, name("crops"), "uint8", cropShape)
+    )
   }
 
   def write(crop: Array[Byte], out: Array[_] => Unit): Unit = {

@@ -2,6 +2,7 @@ package sparkdeep.encoders
 
 import org.apache.spark.ml.linalg.SQLDataTypes.VectorType
 import org.apache.spark.sql.catalyst.InternalRow
+import org.apache.spark.sql.catalyst.expressions.UnsafeArrayData
 import org.apache.spark.sql.catalyst.util.{ArrayData, GenericArrayData, MapData}
 import org.apache.spark.sql.types._
 import org.apache.spark.sql.vectorized.{ColumnarArray, ColumnVector}
@@ -11,7 +12,11 @@ import sparkdeep.decoders.PlainTensor
 import sparkdeep.runtime.{Dense, RowValue, Sparse, TensorSpec}
 
 /** Reads a column's internal values as rows of a model's input. `docs/tensors.md` has the rules. */
-private[sparkdeep] final class TensorColumn(spec: TensorSpec, dataType: DataType) {
+private[sparkdeep] final class TensorColumn(
+    spec: TensorSpec,
+    dataType: DataType,
+    nullsAreNaN: Boolean
+) {
   import TensorColumn._
 
   private val element = spec.element
@@ -79,12 +84,14 @@ private[sparkdeep] final class TensorColumn(spec: TensorSpec, dataType: DataType
     new Sparse(indices, items)
   }
 
-  private def noNulls(array: ArrayData): Unit = {
+  private def hasNulls(array: ArrayData): Boolean = {
     val count = if (mayHaveNulls(array)) array.numElements() else 0
     var i = 0
     while (i < count && !array.isNullAt(i)) i += 1
-    if (i < count) fail("a null inside it")
+    i < count
   }
+
+  private def noNulls(array: ArrayData): Unit = if (hasNulls(array)) fail("a null inside it")
 
   private def longs(array: ArrayData, from: DataType): Array[Long] =
     if (from == LongType) array.toLongArray()
@@ -100,15 +107,22 @@ private[sparkdeep] final class TensorColumn(spec: TensorSpec, dataType: DataType
     if (from == DoubleType) array.toDoubleArray()
     else {
       val result = new Array[Double](array.numElements())
-      for (i <- result.indices) result(i) = array.get(i, from) match {
-        case decimal: Decimal => decimal.toDouble
-        case number           => number.asInstanceOf[Number].doubleValue
-      }
+      for (i <- result.indices) result(i) = ScalarColumns.number(array.get(i, from))
       result
     }
 
-  private def values(array: ArrayData, from: DataType): Array[_] = {
-    noNulls(array)
+  private def values(array: ArrayData, from: DataType): Array[_] =
+    if (!hasNulls(array)) valuesWithoutNulls(array, from)
+    else if (!element.isFloating) fail("a null inside it")
+    else if (!nullsAreNaN) fail("a null inside it. With nulls=\"nan\", that is passed on as NaN")
+    else {
+      val numbers = new Array[Double](array.numElements())
+      for (i <- numbers.indices)
+        numbers(i) = ScalarColumns.number(if (array.isNullAt(i)) null else array.get(i, from))
+      valuesWithoutNulls(UnsafeArrayData.fromPrimitiveArray(numbers), DoubleType)
+    }
+
+  private def valuesWithoutNulls(array: ArrayData, from: DataType): Array[_] = {
     if (element.name == "double") doubles(array, from)
     else if (element.isFloating && from == FloatType) array.toFloatArray()
     else if (element.isFloating) {
@@ -138,7 +152,7 @@ private[sparkdeep] object TensorColumn {
   private def mayHaveNulls(array: ArrayData): Boolean =
     !array.isInstanceOf[ColumnarArray] || Items.get(array).asInstanceOf[ColumnVector].hasNull
 
-  private def isVector(dataType: DataType): Boolean =
+  private[encoders] def isVector(dataType: DataType): Boolean =
     !dataType.isInstanceOf[ArrayType] &&
       (dataType == VectorType || dataType.catalogString == VectorType.catalogString)
 

@@ -8,14 +8,15 @@ import sparkdeep.models.{Constants, Description, StoredModel}
 import sparkdeep.runtime._
 
 /**
- * A column for each of a graph's inputs. Rows run with those of their own shape, never padded.
+ * For each of a graph's inputs a column, or a scalar column for each of its values. Rows run with those of their own shape, never padded.
  *
  * Sparse rows go to the graph that gathers weights, if the model has one. It takes `NAME.indices`
  * and `NAME.values` for each of `sparseInputs`.
  */
 private[sparkdeep] final case class TensorEncoder(
     inputs: Seq[TensorSpec],
-    sparseInputs: Seq[String]
+    sparseInputs: Seq[String],
+    nullsAreNaN: Boolean
 )(
     modelName: String
 ) extends Encoder {
@@ -26,6 +27,7 @@ private[sparkdeep] final case class TensorEncoder(
   private val specs = inputs.toArray
   private val gathered = specs.map(spec => sparseInputs.contains(spec.name))
 
+  override def takesNulls: Boolean = nullsAreNaN
   override def mayFindRowsUnreadable: Boolean = false
   def needsOfGraph(description: Description, signature: Signature): Option[String] = None
   def identifyingBytes(row: Input): Option[Seq[Array[Byte]]] = None
@@ -36,17 +38,57 @@ private[sparkdeep] final case class TensorEncoder(
     if (named.keySet == inputs.map(_.name).toSet) inputs.map(input => named(input.name))
     else throw new InputException(s"$takes, but got ${named.keys.mkString(", ")}.")
 
-  def refusal(types: Seq[DataType]): Option[String] =
-    if (types.size != inputs.size) Some(s"$takes, but got ${types.size} arguments")
-    else
-      inputs.zip(types).flatMap { case (spec, has) => TensorColumn.refusal(spec, has) }.headOption
+  /** For each input, the places of the columns that feed it, if `types` are the right number. */
+  private def spans(types: Seq[DataType]): Option[Seq[Range]] = {
+    val ends = inputs.indices.scanLeft(0) { (start, input) =>
+      val (spec, others) = (specs(input), inputs.size - input - 1)
+      val isSpread = types.size > inputs.size && types.lift(start).exists(ScalarColumns.isScalar)
+      start + (if (!isSpread) 1
+               else if (spec.width < 0) (types.size - start - others).max(1)
+               else spec.width)
+    }
+    Some(ends.zip(ends.tail).map { case (start, end) => start until end })
+      .filter(_ => ends.last == types.size)
+  }
+
+  def refusal(types: Seq[DataType]): Option[String] = spans(types) match {
+    case None =>
+      val widths = inputs
+        .filter(_.width > 1)
+        .map(spec => s" '${spec.name}' takes one column, or ${spec.width} of scalars")
+      Some(s"$takes, but got ${types.size} arguments" + widths.map("." + _).mkString)
+    case Some(all) =>
+      inputs
+        .zip(all)
+        .flatMap {
+          case (spec, span) if span.size == 1 => TensorColumn.refusal(spec, types(span.head))
+          case (spec, span)                   => ScalarColumns.refusal(spec, span.map(types))
+        }
+        .headOption
+  }
 
   def reader(types: Seq[DataType]): Array[Any] => Input = {
-    val columns = inputs.zip(types).map { case (spec, has) => new TensorColumn(spec, has) }.toArray
+    val readers = inputs
+      .zip(spans(types).get)
+      .map { case (spec, span) =>
+        if (
+          span.size > 1 || nullsAreNaN && spec.width == 1 && ScalarColumns.isScalar(
+            types(span.head)
+          )
+        )
+          new ScalarColumns(spec, span).read _
+        else {
+          val (read, place) =
+            (new TensorColumn(spec, types(span.head), nullsAreNaN).read, span.head)
+          (values: Array[Any]) => if (values(place) == null) null else read(values(place))
+        }
+      }
+      .toArray
     values => {
-      val row = new Array[RowValue](columns.length)
-      for (i <- columns.indices) row(i) = columns(i).read(values(i))
-      row
+      val row = new Array[RowValue](readers.length)
+      var i = 0
+      while (i < row.length && { row(i) = readers(i)(values); row(i) != null }) i += 1
+      if (i == row.length) row else null
     }
   }
 
@@ -56,14 +98,14 @@ private[sparkdeep] final case class TensorEncoder(
       case named: scala.collection.Map[_, _] if named.keys.exists(_.isInstanceOf[String]) =>
         inOrder(named.map { case (key, item) => key.toString -> item }.toMap)
       case row: Row                       => row.toSeq
-      case _ if inputs.size == 1          => Seq(value)
-      case items: scala.collection.Seq[_] => items.toVector
-      case tuple: Product                 => tuple.productIterator.toVector
-      case _                              => Seq(value)
+      case items: scala.collection.Seq[_] => if (inputs.size == 1) Seq(value) else items.toVector
+      case tuple: Product if tuple.productPrefix.startsWith("Tuple") || inputs.size > 1 =>
+        tuple.productIterator.toVector
+      case _ => Seq(value)
     }
     val (types, internal) = values.map(TensorValues.toInternal).unzip
     refusal(types).foreach(why => throw new InputException(s"$why."))
-    if (internal.contains(null)) null else reader(types)(internal.toArray)
+    if (!nullsAreNaN && internal.contains(null)) null else reader(types)(internal.toArray)
   }
 
   def bytes(row: Input): Long = {
@@ -72,12 +114,15 @@ private[sparkdeep] final case class TensorEncoder(
     total
   }
 
-  /** A batch is one run, so that the rows that wait for it stay in the core's cache too. */
-  def nextBatchSize(previous: Int, pace: Pace, onGpu: Boolean): Int = {
-    val run = (RunBytes / pace.inputBytes).max(RunMinRows).min(RunMaxRows)
-    val size = run.min(BatchNanos / pace.nanos).min(BatchResultBytes / pace.resultBytes)
-    size.toInt.max(if (onGpu) GpuMinBatch else 1)
-  }
+  /** A batch is one run. On a CPU, the rows that wait for it should stay in the core's cache too. */
+  def nextBatchSize(previous: Int, pace: Pace, onGpu: Boolean): Int =
+    if (onGpu) {
+      val rowBytes = pace.inputBytes.max(pace.resultBytes)
+      (GpuBatchBytes / rowBytes).min(GpuMaxBatch).max(1).toInt
+    } else {
+      val run = (RunBytes / pace.inputBytes).max(RunMinRows).min(RunMaxRows)
+      run.min(BatchNanos / pace.nanos).min(BatchResultBytes / pace.resultBytes).max(1).toInt
+    }
 
   def encode(rows: IndexedSeq[Input], model: LoadedModel): EncodedBatch = {
     val batch =
@@ -96,13 +141,9 @@ private[sparkdeep] final case class TensorEncoder(
       }
       val sparseValues = gathering.map(shape(first, _).last).sum
       val limit =
-        if (sparseValues > 0 && model.gpu.isEmpty) RunSparseValues / sparseValues else places.size
-      Group(
-        places,
-        feeds,
-        limit,
-        graph = if (gathering.isEmpty) Description.Graph else Description.SparseGraph
-      )
+        if (sparseValues > 0 && model.gpu.isEmpty) RunSparseValues / sparseValues else Int.MaxValue
+      val graph = if (gathering.isEmpty) Description.Graph else Description.SparseGraph
+      Group(places, feeds, model.graph(graph), limit)
     }
     EncodedBatch(groups, Map.empty)
   }
@@ -162,16 +203,17 @@ private[sparkdeep] object TensorEncoder {
   private val Indices = Element("int64")
   private val BatchNanos = Constants("tensor.batch_milliseconds") * 1000000L
   private val BatchResultBytes = Constants("tensor.batch_result_bytes")
-  private val GpuMinBatch = Constants("tensor.gpu_min_batch")
+  private val GpuBatchBytes = Constants("tensor.gpu_batch_bytes")
+  private val GpuMaxBatch = Constants("tensor.gpu_max_batch").toLong
   private val RunBytes = Constants("tensor.run_bytes")
   private val RunMinRows = Constants("tensor.run_min_rows").toLong
   private val RunMaxRows = Constants("tensor.run_max_rows").toLong
   private val RunSparseValues = Constants("tensor.run_sparse_values")
 
-  def of(model: StoredModel): TensorEncoder = {
+  def of(model: StoredModel, nullsAreNaN: Boolean): TensorEncoder = {
     val inputs = Signature.of(model).inputs
     if (inputs.isEmpty) throw new ModelException(s"${model.name} has no inputs.")
     inputs.foreach(_.checkFitsAColumn("input", model.name))
-    TensorEncoder(inputs, model.description.texts("sparse_inputs"))(model.name)
+    TensorEncoder(inputs, model.description.texts("sparse_inputs"), nullsAreNaN)(model.name)
   }
 }

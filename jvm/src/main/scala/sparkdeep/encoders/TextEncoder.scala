@@ -2,6 +2,7 @@ package sparkdeep.encoders
 
 import java.nio.charset.StandardCharsets.UTF_8
 import java.nio.file.Files
+import java.util.Arrays
 
 import scala.annotation.tailrec
 import scala.util.control.NonFatal
@@ -15,8 +16,8 @@ import sparkdeep.models.{Constants, Description}
 import sparkdeep.runtime.{Engines, Feed, LoadedModel, UnreadFile, Signature}
 
 /**
- * A text, as its tokens' ids. Texts run with those of their own length, so nothing is padded. Its
- * note on a row is the number of tokens.
+ * A text, as its tokens' ids. Texts run with those of their own length. Only for a GPU, which needs
+ * large runs, are they padded to a few lengths. Its note on a row is the number of tokens.
  *
  * @param keepsEnd whether a long text loses its start, and not its end
  */
@@ -73,18 +74,32 @@ private[sparkdeep] final case class TextEncoder(keepsEnd: Boolean)
       val ids = UnreadFile.reason(text).toLeft(tokenIds(text, tokenizer, model.description))
       (ids.filterOrElse(_.nonEmpty, "the text has no tokens"), row)
     }
-    val inputs = model.graph().signature.inputs
+    val (graph, description) = (model.graph(), model.description)
     val tokens = Constants(if (model.gpu.isEmpty) "text.cpu_run_tokens" else "text.gpu_run_tokens")
-    val byLength = encoded.collect { case (Right(ids), row) => (ids, row) }.groupBy(_._1.length)
+    val paddingId = description.optionalNumber("padding_id").map(_.toLong).filter { _ =>
+      model.gpu.nonEmpty && description.text("pooling") == "none" &&
+      graph.signature.inputs.exists(_.name == Mask)
+    }
+    val longest = description.number("max_length").toInt
+    val byLength =
+      encoded.collect { case (Right(ids), row) => (ids, row) }.groupBy { case (ids, _) =>
+        if (paddingId.isEmpty) ids.length else paddedLength(ids.length).min(longest)
+      }
     val groups = for {
       (length, all) <- byLength.toVector
       (ids, rows) <- all.grouped((tokens / length).max(1)).map(_.unzip)
     } yield {
-      val feeds = inputs.map { input =>
-        val filler = Array.fill(length)(if (input.name == Mask) 1L else 0L)
-        new Feed(input, Seq(length), (i, out) => out(if (input.name == Ids) ids(i) else filler))
+      def values(input: String, own: Array[Long]): Array[Long] = {
+        val row = new Array[Long](length)
+        if (input == Ids) own.copyToArray(row)
+        if (input == Ids) Arrays.fill(row, own.length, length, paddingId.getOrElse(0L))
+        if (input == Mask) Arrays.fill(row, 0, own.length, 1L)
+        row
       }
-      Group(rows, feeds, rows.size, notes = _ => length)
+      val feeds = graph.signature.inputs.map { input =>
+        new Feed(input, Seq(length), (i, out) => out(values(input.name, ids(i))))
+      }
+      Group(rows, feeds, graph, rows.size, notes = ids(_).length)
     }
     EncodedBatch(groups, encoded.collect { case (Left(reason), row) => row -> reason }.toMap)
   }
@@ -127,6 +142,12 @@ private[sparkdeep] object TextEncoder {
   private val BytesPerToken = Constants("text.bytes_per_token")
   private val SpareTokens = Constants("text.spare_tokens")
   private val Replacements = "\ufffd{2,}".r
+
+  /** 16, 32, 48, 64, 96, 128, 192 and so on. */
+  private def paddedLength(tokens: Int): Int = {
+    val step = (Integer.highestOneBit(tokens) / 2).max(Constants("text.gpu_length_step"))
+    (tokens + step - 1) / step * step
+  }
 
   private def loadTokenizer(model: LoadedModel): HuggingFaceTokenizer = {
     Engines.tokenizers()

@@ -19,13 +19,14 @@ private[sparkdeep] final class Item[K, +A <: AnyRef](val key: K, val input: A, v
  * with its result in the rows' order. Only the calling thread touches `rows` and calls `report`.
  *
  * It closes itself after the last row, or when its task ends. Outside a task, a caller that stops
- * early must close it.
+ * early must close it. That closes `upstream` too.
  */
 private[sparkdeep] final class Batches[K, A <: AnyRef](
     start: Option[TaskContext] => Worker[A],
     rows: Iterator[Item[K, A]],
     report: (Int, BatchStats) => Unit,
-    pool: Pool = Pool.Computing
+    pool: Pool = Pool.Computing,
+    upstream: Option[AutoCloseable] = None
 ) extends Iterator[(K, Any)]
     with AutoCloseable {
   import Batches._
@@ -78,6 +79,7 @@ private[sparkdeep] final class Batches[K, A <: AnyRef](
       pending.clear()
       pool.leave()
       worker.foreach(_.close())
+      upstream.foreach(_.close())
     }
   }
 
@@ -105,7 +107,7 @@ private[sparkdeep] final class Batches[K, A <: AnyRef](
     val present = new java.util.BitSet
     var (count, filled, size, bytes) = (0, 0, 1, 0L)
     while (
-      filled < size && count < size.max(MaxRows) && bytes < (size * BytesPerRow).min(MaxBytes) &&
+      filled < size && count < size.max(MaxRows) && bytes < pool.batchBytes(size) &&
       rows.hasNext
     ) {
       val item = rows.next()
@@ -150,11 +152,6 @@ private object Batches {
   private val FirstPending = Constants("reading.first_files")
 
   private val MaxRows = 4096
-  private val MaxBytes = Constants("batch.max_bytes").toLong
-
-  // A batch ends early once it has this many bytes for each row that the worker asked for. Large
-  // photos spend most of their time being decoded, and small batches of them keep every thread busy.
-  private val BytesPerRow = 512L << 10
 
   private def closeAtEnd(task: TaskContext, target: AtomicReference[AutoCloseable]): Unit =
     task.addTaskCompletionListener[Unit](_ => Option(target.get).foreach(_.close()))

@@ -30,17 +30,24 @@ private[sparkdeep] final case class Inference(
     if (asStruct) StructType(fields) else fields.head.dataType
   }
 
-  /** Spark's internal value for each of the `count` rows of a batch. */
-  def run(count: Int, batch: EncodedBatch, model: LoadedModel, stats: BatchStats): Array[Any] = {
+  /** Spark's internal value for each of the `count` rows of a batch. `batchSize` may be 0. */
+  def run(
+      count: Int,
+      batch: EncodedBatch,
+      batchSize: Int,
+      model: LoadedModel,
+      stats: BatchStats
+  ): Array[Any] = {
     val results = new Array[Any](count)
     for ((row, reason) <- batch.unreadable if outputs.exists(_._2.isEmpty))
       results(row) = value(outputs.map(o => if (o._2.isEmpty) SparkValues.string(reason) else null))
     val decode = decoderOfRows(model)
     Pool.idleThreads.map(batch.groups.filter(_.rows.nonEmpty)) { group =>
-      val (size, graph) = (group.rows.size, model.graph(group.graph))
+      val size = group.rows.size
+      val limit = if (batchSize > 0) group.rowsPerRun.min(batchSize) else group.rowsPerRun
       val found =
         if (tensors.isEmpty) Vector.fill(size)(Array.empty[Dense])
-        else stats.modelling(size)(graph.run(size, group.feeds, tensors, group.rowsPerRun))
+        else stats.modelling(size)(group.graph.run(size, group.feeds, tensors, limit))
       for (i <- 0 until size) results(group.rows(i)) = decode(found(i), group.notes(i))
     }
     results
@@ -71,7 +78,7 @@ private[sparkdeep] object Inference {
       asStruct: Boolean,
       options: Decoder.Options
   ): Inference = {
-    val (encoder, decoders) = (Encoder.of(model), Decoder.all(model, options))
+    val (encoder, decoders) = (Encoder.of(model, options), Decoder.all(model, options))
     val known = decoders.map(_._1) ++ Seq("error").filter(_ => encoder.mayFindRowsUnreadable)
     val wanted = names.getOrElse(known).toVector
     require(wanted.nonEmpty && wanted.distinct == wanted, "outputs must name each output once.")
@@ -88,7 +95,7 @@ private[sparkdeep] object Inference {
     val (description, signature) = (model.description, Signature.of(model))
     def mismatch(problem: String): Nothing =
       throw new ModelException(s"${model.name} does not match its ${Description.File}: $problem.")
-    for (needed <- Encoder.of(model).needsOfGraph(description, signature)) {
+    for (needed <- Encoder.of(model, Map.empty).needsOfGraph(description, signature)) {
       val inputs = signature.inputs.map(input => s"${input.name}: $input").mkString(" and ")
       mismatch(s"it must take $needed, but takes $inputs")
     }

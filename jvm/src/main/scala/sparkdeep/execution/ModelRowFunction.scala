@@ -35,6 +35,7 @@ private[sparkdeep] final case class ModelRowFunction(
   def dataType: DataType = inference.dataType
   def refusal(types: Seq[DataType]): Option[String] = encoder.refusal(types)
   def reader(types: Seq[DataType]): Array[Any] => Input = encoder.reader(types)
+  override def takesNulls: Boolean = encoder.takesNulls
   def fromExternal(value: Any): Input = encoder.fromExternal(value)
 
   def bytes(input: Input): Long = {
@@ -42,13 +43,55 @@ private[sparkdeep] final case class ModelRowFunction(
     encoder.bytes(input) + (if (latest == null) 0 else latest.resultBytes)
   }
 
+  /**
+   * On a GPU, rows that shrink as they are prepared pass through two pools: small batches of them keep
+   * the cores busy, and the GPU's batches are full whatever the size of the files.
+   */
+  override def inBatches[K](
+      rows: Iterator[Item[K, Input]],
+      report: (Int, BatchStats) => Unit
+  ): Iterator[(K, Any)] with AutoCloseable =
+    encoder.preparation.filter(_ =>
+      ModelWorker.gpu(device, Option(TaskContext.get())).nonEmpty
+    ) match {
+      case None          => super.inBatches(rows, report)
+      case Some(prepare) =>
+        // A key keeps the bytes that its row takes beside the input.
+        val keyed = rows.map { row =>
+          val otherBytes = row.bytes - (if (row.input == null) 0 else encoder.bytes(row.input))
+          new Item((row.key, otherBytes), row.input, row.bytes)
+        }
+        val onCores =
+          new Batches[(K, Long), Input](preparing(prepare), keyed, (_, stats) => report(0, stats))
+        val prepared = onCores.map { case ((key, otherBytes), value) =>
+          val input = value.asInstanceOf[Input]
+          new Item(key, input, otherBytes + (if (input == null) 0 else encoder.bytes(input)))
+        }
+        new Batches[K, Input](open, prepared, report, Pool.Gpu, upstream = Some(onCores))
+    }
+
+  private def preparing(
+      prepare: (Input, LoadedModel) => Input
+  )(task: Option[TaskContext]): Worker[Input] =
+    new OnModel(task) {
+      protected def runOn(
+          loaded: LoadedModel,
+          rows: IndexedSeq[Input],
+          stats: BatchStats
+      ): Seq[Any] =
+        stats.decoding(rows.map(prepare(_, loaded)))
+    }
+
+  private abstract class OnModel(task: Option[TaskContext])
+      extends ModelWorker[LoadedModel, Input](
+        (model.id, ModelWorker.gpu(device, task)),
+        task,
+        loader(model, ModelWorker.gpu(device, task))
+      )
+
   def open(task: Option[TaskContext]): Worker[Input] = {
-    val (gpu, shipped) = (ModelWorker.gpu(device, task), model)
-    new ModelWorker[LoadedModel, Input](
-      (model.id, gpu),
-      task,
-      () => new LoadedModel(shipped.stored, gpu)
-    ) {
+    val gpu = ModelWorker.gpu(device, task)
+    new OnModel(task) {
       private var size = 0
 
       override def nextBatchSize(): Int = {
@@ -81,7 +124,7 @@ private[sparkdeep] final case class ModelRowFunction(
     val start = System.nanoTime
     val batch = stats.decoding(encoder.encode(rows, loaded))
     UnreadableLog(name, batch.unreadable.values, stats)
-    val results = inference.run(rows.size, batch, loaded, stats)
+    val results = inference.run(rows.size, batch, batchSize, loaded, stats)
     var resultBytes = 0L
     for (i <- results.indices) resultBytes += SparkValues.bytes(results(i))
     val nanos = System.nanoTime - start
@@ -93,4 +136,7 @@ private[sparkdeep] final case class ModelRowFunction(
 private[sparkdeep] object ModelRowFunction {
   private val UnmeasuredRows = Constants("batch.unmeasured_rows")
   private val paces = TrieMap.empty[(String, Inference), AtomicReference[Pace]]
+
+  private def loader(model: ShippedModel, gpu: Option[Int]): () => LoadedModel =
+    () => new LoadedModel(model.stored, gpu)
 }

@@ -31,10 +31,10 @@ private[sparkdeep] object OutsideDataFrames {
   private def batches[K](function: RowFunction)(
       rows: Iterator[(K, function.Input)],
       report: BatchStats => Unit
-  ): Batches[K, function.Input] = {
+  ): Iterator[(K, Any)] with AutoCloseable = {
     val items = rows.map { case (key, input) =>
       new Item(key, input, if (input == null) 0 else function.bytes(input))
     }
-    new Batches[K, function.Input](function.open(_), items, (_, stats) => report(stats))
+    function.inBatches(items, (_, stats) => report(stats))
   }
 }

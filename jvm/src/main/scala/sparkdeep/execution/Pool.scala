@@ -18,6 +18,14 @@ private[sparkdeep] sealed abstract class Pool(workers: ExecutorService, maxBytes
   /** How many batches all operators together may have in the pool. */
   protected def capacity: Int
 
+  /**
+   * The bytes at which a batch that should have `rows` rows ends early. Large photos spend most of
+   * their time being decoded, and small batches of them keep every thread busy.
+   */
+  def batchBytes(rows: Int): Long = (rows * Pool.BytesPerRow).min(Pool.MaxBatchBytes)
+
+  protected def bytesForEachUser: Long = maxBytes / users.get.max(1)
+
   /** Counts one more operator that uses the pool, until it calls `leave`. */
   def join(): Unit = users.incrementAndGet()
   def leave(): Unit = users.decrementAndGet()
@@ -65,6 +73,8 @@ private[sparkdeep] sealed abstract class Pool(workers: ExecutorService, maxBytes
 
 private[sparkdeep] object Pool {
   private val Heap = Runtime.getRuntime.maxMemory
+  private val BytesPerRow = 512L << 10
+  private val MaxBatchBytes = Constants("batch.max_bytes").toLong
 
   // Its greatest size is never reached: with an unbounded queue, the core size is the size.
   private val oneForEachCore = new ThreadPoolExecutor(
@@ -88,6 +98,12 @@ private[sparkdeep] object Pool {
       super.join()
       oneForEachCore.setCorePoolSize(Cores.count)
     }
+  }
+
+  /** For waiting on a GPU, with rows that the cores have prepared. Only the heap cuts a batch short. */
+  object Gpu extends Pool(Executors.newCachedThreadPool(Threads.named("sparkdeep-gpu")), Heap / 8) {
+    protected val capacity: Int = 2 * Constants("gpu.runs_at_once")
+    override def batchBytes(rows: Int): Long = bytesForEachUser.max(MaxBatchBytes)
   }
 
   /** For waiting on files. Each read has a thread, so that none queues behind one that needs room. */

@@ -7,7 +7,7 @@ import sparkdeep.encoders.Arguments
 import sparkdeep.runtime.BatchStats
 
 /**
- * A function of a row's values that is worth batching, and gives a null if any is null.
+ * A function of a row's values that is worth batching, and gives a null if any is null, unless it `takesNulls`.
  * Implementations are case classes: Spark takes equal functions of equal inputs for one, and runs
  * it once.
  */
@@ -20,6 +20,12 @@ private[sparkdeep] trait RowFunction extends Arguments {
 
   /** Prepares to run, on the thread of `task`. */
   def open(task: Option[TaskContext]): Worker[Input]
+
+  /** Each row's key with its result, in order. Call it on the task's thread. */
+  def inBatches[K](
+      rows: Iterator[Item[K, Input]],
+      report: (Int, BatchStats) => Unit
+  ): Iterator[(K, Any)] with AutoCloseable = new Batches[K, Input](open, rows, report, pool)
 }
 
 /** A `RowFunction` that is ready to run. */

@@ -19,6 +19,8 @@ private[sparkdeep] final class Description private (fields: JsonNode) {
   def flag(name: String): Boolean = fields.required(name).asBoolean
   def section(name: String): Description = new Description(fields.required(name))
   def optionalText(name: String): Option[String] = Option(fields.path(name).textValue)
+  def optionalNumber(name: String): Option[Double] =
+    Option(fields.path(name).numberValue).map(_.doubleValue)
   def texts(name: String): Vector[String] = Description.items(fields.path(name)).map(_.asText)
   def numbers(name: String): Vector[Double] = Description.items(fields.path(name)).map(_.asDouble)
 }

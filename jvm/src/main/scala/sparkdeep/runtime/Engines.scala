@@ -12,10 +12,10 @@ import ai.djl.{Device, MalformedModelException, Model}
 import ai.djl.engine.Engine
 import ai.djl.huggingface.tokenizers.jni.LibUtils
 import ai.djl.onnxruntime.engine.{OrtEngineProvider, OrtSymbolBlock}
-import ai.onnxruntime.{OrtEnvironment, OrtException, OrtProvider, OrtSession}
-import ai.onnxruntime.providers.OrtCUDAProviderOptions
+import ai.onnxruntime.{OrtEnvironment, OrtLoggingLevel, OrtProvider, OrtSession}
 
 import sparkdeep.{BackendException, ModelException}
+import sparkdeep.models.{GraphEdit, ZipMaps}
 
 /** The one place where DJL and ONNX Runtime start, and where graphs are loaded. */
 private[sparkdeep] object Engines {
@@ -101,18 +101,43 @@ private[sparkdeep] object Engines {
    * A model, and its session, which DJL hides. DJL's own way to run one tells no shapes, computes
    * every output, and misplaces strings. Without `tuned` a graph loads quickly, to be looked at.
    */
-  def load(name: String, graph: Path, gpu: Option[Int], tuned: Boolean): (Model, OrtSession) = {
+  def load(
+      name: String,
+      graph: Path,
+      edit: Option[GraphEdit],
+      gpu: Option[Int],
+      tuned: Boolean
+  ): (Model, OrtSession) =
+    GraphEdit.applied(edit.toList ++ ZipMaps.read(graph, name).map(_.removal), graph, name)(
+      open(name, _, gpu, tuned)
+    )
+
+  def checkGpu(gpu: Int): Unit = {
+    onnx
+    val options = new OrtSession.SessionOptions
+    try Gpus.current.addTo(options, gpu)
+    finally options.close()
+  }
+
+  private def open(
+      name: String,
+      graph: Path,
+      gpu: Option[Int],
+      tuned: Boolean
+  ): (Model, OrtSession) = {
     // The device stays the CPU for DJL, which would otherwise add CUDA itself, with TF32 on.
     val model = onnx.newModel(name, Device.cpu)
     val options = new OrtSession.SessionOptions
     try {
       options.setIntraOpNumThreads(1)
       options.setInterOpNumThreads(1)
+      // LightGBM's exports state a wrong shape, about which every run would warn.
+      if (gpu.isEmpty) options.setSessionLogLevel(OrtLoggingLevel.ORT_LOGGING_LEVEL_ERROR)
       if (!tuned) {
         options.setOptimizationLevel(OrtSession.SessionOptions.OptLevel.NO_OPT)
         options.addConfigEntry("session.disable_prepacking", "1")
       }
-      gpu.foreach(addCuda(options, _))
+      gpu.foreach(Gpus.current.addTo(options, _))
       model.load(graph, null, Collections.singletonMap("sessionOptions", options))
       val session = hiddenField(classOf[OrtSymbolBlock], "session").get(model.getBlock)
       (model, session.asInstanceOf[OrtSession])
@@ -128,21 +153,4 @@ private[sparkdeep] object Engines {
         throw new ModelException(s"$name could not be loaded: $why$hint", e)
     } finally options.close()
   }
-
-  private def addCuda(options: OrtSession.SessionOptions, gpu: Int): Unit =
-    try {
-      val cuda = new OrtCUDAProviderOptions(gpu)
-      try {
-        cuda.add("use_tf32", "0")
-        options.addCUDA(cuda)
-      } finally cuda.close()
-    } catch {
-      case e: OrtException =>
-        throw new BackendException(
-          "A GPU was asked for or assigned, but ONNX Runtime cannot use one. Put " +
-            "com.microsoft.onnxruntime:onnxruntime_gpu:1.28.0 first on the classpath, or pass " +
-            s"""device="cpu". (${e.getMessage})""",
-          e
-        )
-    }
 }

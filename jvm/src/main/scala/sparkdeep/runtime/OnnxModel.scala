@@ -9,7 +9,7 @@ import scala.collection.mutable
 import ai.onnxruntime.{OnnxTensor, OrtEnvironment, OrtException}
 
 import sparkdeep.ModelException
-import sparkdeep.models.{Constants, GraphFile}
+import sparkdeep.models.{GraphEdit, GraphFile}
 
 /**
  * A loaded graph, as a function of rows. Many threads may run it at once; a run uses only one.
@@ -17,15 +17,22 @@ import sparkdeep.models.{Constants, GraphFile}
  * A row's answer must not depend on its batch. So a graph gets its rows one at a time if it
  * quantizes as it runs, or is found to mix rows in another way.
  */
-private[sparkdeep] final class OnnxModel(name: String, graph: Path, gpu: Option[Int])
-    extends AutoCloseable {
+private[sparkdeep] final class OnnxModel(
+    name: String,
+    graph: Path,
+    gpu: Option[Int],
+    edit: Option[GraphEdit] = None
+) extends AutoCloseable {
   import OnnxModel._
 
-  private val quantizes = GraphFile.read(graph, name).operators.exists(_.startsWith("DynamicQuant"))
-  private val (model, session) = Engines.load(name, graph, gpu, tuned = true)
-  val signature: Signature = Signature.of(session)
+  private val operators = GraphFile.read(graph, name).operators
+  private val quantizes = operators.exists(_.startsWith("DynamicQuant"))
+  private val (model, session) = Engines.load(name, graph, edit, gpu, tuned = true)
+  val signature: Signature = Signature.of(session, graph, name)
 
   private val checks = TrieMap.empty[Seq[String], RowMixingCheck]
+  private val sizes =
+    new RunSizes(name, keepsShape = gpu.nonEmpty && operators.exists(_.contains("Conv")))
 
   /** For each of `count` rows, the `wanted` outputs. At most `limit` rows go in one run. */
   def run(
@@ -34,20 +41,46 @@ private[sparkdeep] final class OnnxModel(name: String, graph: Path, gpu: Option[
       wanted: Seq[String],
       limit: Int
   ): IndexedSeq[Array[Dense]] = {
-    val fitting = (MaxRunBytes / feeds.map(_.rowBytes).sum.max(1)).toInt.min(limit).max(1)
-    val step = signature.fixedBatch.getOrElse(fitting)
+    val rowBytes = feeds.map(_.rowBytes).sum.max(1)
     def outputs = wanted.flatMap(name => signature.outputs.filter(_.name == name))
+    def filled(rows: Range, feeds: Seq[Feed], limit: Int) =
+      runOnce(rows, sizes.filled(rows.size, feeds.map(_.rowBytes).sum.max(1), limit), feeds, wanted)
+    def plain(rows: Range, feeds: Seq[Feed]) = runOnce(rows, rows.size, feeds, wanted)
     val check = checks.getOrElseUpdate(
       wanted,
-      new RowMixingCheck(runOnce(_, _, wanted), outputs, signature.fixedBatch, quantizes)
+      new RowMixingCheck(
+        plain,
+        filled(_, _, Int.MaxValue),
+        outputs,
+        signature.fixedBatch,
+        quantizes
+      )
     )
-    (0 until count by step).flatMap { start =>
-      val rows = start until (start + step).min(count)
-      val together = if (check.mixesRows) None else Some(runOnce(rows, feeds, wanted))
-      together
-        .filter(check.accepts(rows, feeds, _))
-        .getOrElse(rows.map(row => runOnce(row to row, feeds, wanted).head))
+    def runAll(all: Range): IndexedSeq[Array[Dense]] = {
+      val step = signature.fixedBatch.getOrElse(sizes.most(rowBytes, limit))
+      (all.start until all.end by step).flatMap { start =>
+        val rows = start until (start + step).min(all.end)
+        try {
+          // Copies of a row are safe beside it only once the graph is known not to mix rows.
+          val mayFill = rows.size > 1 || check.isTrusted
+          val together =
+            if (check.mixesRows) None
+            else Some(if (mayFill) filled(rows, feeds, step) else plain(rows, feeds))
+          together
+            .filter(check.accepts(rows, feeds, _))
+            .getOrElse(rows.map(row => plain(row to row, feeds).head))
+        } catch {
+          case e: ModelException
+              if signature.fixedBatch.isEmpty && sizes.shrinksAfter(
+                e,
+                sizes.filled(rows.size, rowBytes, step),
+                rowBytes
+              ) =>
+            runAll(rows)
+        }
+      }
     }
+    runAll(0 until count)
   }
 
   def close(): Unit = {
@@ -57,20 +90,24 @@ private[sparkdeep] final class OnnxModel(name: String, graph: Path, gpu: Option[
 
   private def runOnce(
       rows: Range,
+      filledSize: Int,
       feeds: Seq[Feed],
       wanted: Seq[String]
   ): IndexedSeq[Array[Dense]] = {
-    val batch = signature.fixedBatch.getOrElse(rows.size)
+    val batch = signature.fixedBatch.getOrElse(filledSize)
     val lengths = feeds.map(feed => Math.toIntExact(feed.rowBytes * batch))
     val starts = lengths.scanLeft(0)((start, length) => Math.addExact(start, length + 63) & ~63)
     val memory = inputBuffer(starts.last)
     val tensors = new java.util.HashMap[String, OnnxTensor]
     try {
       for (((feed, start), length) <- feeds.zip(starts).zip(lengths)) {
-        val buffer = memory.limit(start + length).position(start).slice().order(ByteOrder.nativeOrder)
+        val buffer =
+          memory.limit(start + length).position(start).slice().order(ByteOrder.nativeOrder)
         tensors.put(feed.input.name, tensor(feed, rows, batch, buffer))
       }
-      val results = session.run(tensors, new java.util.HashSet(java.util.Arrays.asList(wanted: _*)))
+      val names = new java.util.HashSet(java.util.Arrays.asList(wanted: _*))
+      def work() = session.run(tensors, names)
+      val results = gpu.fold(work())(Gpus.current.inTurn(_, tensors)(work()))
       val columns =
         try wanted.map(o => column(o, results.get(o).get.asInstanceOf[OnnxTensor], batch)).toArray
         finally results.close()
@@ -86,7 +123,7 @@ private[sparkdeep] final class OnnxModel(name: String, graph: Path, gpu: Option[
     } finally tensors.values.forEach(_.close())
   }
 
-  /** A fixed batch is filled up with copies of its last row. */
+  /** A batch is filled up with copies of its last row. */
   private def tensor(feed: Feed, rows: Range, batch: Int, buffer: ByteBuffer): OnnxTensor = {
     def writeAll(sink: Array[_] => Unit): Unit =
       for (i <- 0 until batch) feed.write(rows.start + i.min(rows.size - 1), sink)
@@ -120,8 +157,6 @@ private[sparkdeep] final class OnnxModel(name: String, graph: Path, gpu: Option[
 }
 
 private object OnnxModel {
-  private val MaxRunBytes = Constants("run.max_bytes")
-
   private val buffers = ThreadLocal.withInitial[ByteBuffer](() => ByteBuffer.allocateDirect(0))
 
   /** The calling thread's input buffer, valid until it asks again. */

@@ -15,9 +15,12 @@ import sparkdeep.models.Constants
  * Until the graph is trusted, every row of a run is compared with that row run alone. It is trusted
  * after a run whose rows differ, if a row also keeps its answer beside extreme neighbours. After that
  * only a few runs are checked. A graph that fails once `mixesRows` for good.
+ *
+ * `runInUsualShape` may fill a run up with copies of its row, since a GPU is slow to change shapes.
  */
 private[runtime] final class RowMixingCheck(
     run: (Range, Seq[Feed]) => IndexedSeq[Array[Dense]],
+    runInUsualShape: (Range, Seq[Feed]) => IndexedSeq[Array[Dense]],
     outputs: Seq[TensorSpec],
     fixedBatch: Option[Int],
     @volatile var mixesRows: Boolean
@@ -26,6 +29,8 @@ private[runtime] final class RowMixingCheck(
 
   @volatile private var trusted = false
   private val runs = new AtomicLong
+
+  def isTrusted: Boolean = trusted
 
   /** Whether the `results` of a run on those `rows` may be used. */
   def accepts(rows: Range, feeds: Seq[Feed], results: IndexedSeq[Array[Dense]]): Boolean = {
@@ -37,7 +42,8 @@ private[runtime] final class RowMixingCheck(
     lazy val tolerances = outputs.indices.map(i => tolerance(outputs(i), results.map(_(i))))
     def hasAnswer(place: Int, found: Array[Dense]): Boolean =
       outputs.indices.forall(i => agree(results(place)(i), found(i), tolerances(i)))
-    def alone(place: Int): Array[Dense] = run(rows(place) to rows(place), feeds).head
+    def alone(place: Int): Array[Dense] =
+      (if (trusted) runInUsualShape else run) (rows(place) to rows(place), feeds).head
 
     if (trusted)
       runs.incrementAndGet() % CheckEvery != 0 || Seq(0, rows.size - 1)
@@ -85,6 +91,7 @@ private object RowMixingCheck {
       case _: Array[Float]  => Array.fill(like.length)(extreme.toFloat)
       case _: Array[Double] => Array.fill(like.length)(extreme)
       case _: Array[Long]   => Array.fill(like.length)(neighbour.toLong)
+      case _: Array[Byte]   => Array.fill(like.length)((-neighbour).toByte) // Black, and white.
       case _                => like
     }
   }

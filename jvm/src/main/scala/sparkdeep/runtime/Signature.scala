@@ -1,8 +1,10 @@
 package sparkdeep.runtime
 
+import java.nio.file.Path
+
 import ai.onnxruntime.{NodeInfo, OrtSession, TensorInfo}
 
-import sparkdeep.models.{Description, StoredModel}
+import sparkdeep.models.{Description, GraphEntry, Onnx, StoredModel, ZipMaps}
 
 /** A graph's inputs and outputs. */
 private[sparkdeep] final case class Signature(inputs: Seq[TensorSpec], outputs: Seq[TensorSpec]) {
@@ -18,14 +20,20 @@ private[sparkdeep] object Signature {
   def of(model: StoredModel): Signature = known.getOrElseUpdate(
     model.id, {
       val graph = model.folder.resolve(Description.Graph)
-      val (loaded, session) = Engines.load(model.name, graph, None, tuned = false)
-      try of(session)
+      val (loaded, session) = Engines.load(model.name, graph, None, None, tuned = false)
+      try of(session, graph, model.name)
       finally loaded.close()
     }
   )
 
-  def of(session: OrtSession): Signature =
-    Signature(specs(session.getInputInfo), specs(session.getOutputInfo))
+  def of(session: OrtSession, graph: Path, name: String): Signature = {
+    val keys = ZipMaps.read(graph, name).map(each => each.output -> each.keys).toMap
+    val outputs = specs(session.getOutputInfo).map(o => o.copy(keys = keys.getOrElse(o.name, Nil)))
+    // The edit that took out a ZipMap put its output last.
+    val order =
+      if (keys.isEmpty) Nil else GraphEntry.find(graph)(_.field == Onnx.Output).map(_.name)
+    Signature(specs(session.getInputInfo), outputs.sortBy(output => order.indexOf(output.name)))
+  }
 
   private def specs(nodes: java.util.Map[String, NodeInfo]): Seq[TensorSpec] =
     nodes.values.toArray(Array.empty[NodeInfo]).toList.map { node =>

@@ -30,6 +30,8 @@ private[sparkdeep] object StringTensors {
     if (count == 0) Array.empty[String] else api.read(tensor, count)
   }
 
+  def loadLibrary(): Unit = api
+
   // JNA takes a while to start, so it does only for a model that needs it.
   private lazy val api =
     Engines.native("JNA", "jna.tmpdir (on Linux, by default ~/.cache/JNA)")(new CApi)

@@ -30,8 +30,13 @@ private[sparkdeep] final class Sparse(val indices: Array[Long], val values: Arra
   }
 }
 
-/** An input or output of a graph. A free dimension is -1. */
-private[sparkdeep] final case class TensorSpec(name: String, element: Element, shape: Seq[Int]) {
+/** An input or output of a graph. A free dimension is -1. With `keys`, each row stands for a map. */
+private[sparkdeep] final case class TensorSpec(
+    name: String,
+    element: Element,
+    shape: Seq[Int],
+    keys: Seq[Any] = Nil
+) {
   val rowShape: Seq[Int] = shape.drop(1)
 
   /** The number of values in a row, or -1 if that is free. */
@@ -80,8 +85,9 @@ private[sparkdeep] final case class Element(name: String) {
           for (i <- floats.indices) bytes match {
             case 2 => buffer.putShort(Fp16Conversions.floatToFp16(floats(i)))
             case 8 => buffer.putDouble(floats(i).toDouble)
-            case _ => buffer.put(math.rint(floats(i).toDouble).max(0).min(255).toInt.toByte)
+            case _ => buffer.put(Element.toUint8(floats(i)).toByte)
           }
+      case samples: Array[Byte]   => buffer.put(samples)
       case doubles: Array[Double] => buffer.asDoubleBuffer.put(doubles)
       case longs: Array[Long]     =>
         if (bytes == 8) buffer.asLongBuffer.put(longs)
@@ -124,6 +130,8 @@ private[sparkdeep] object Element {
     "bool" -> OnnxJavaType.BOOL,
     "string" -> OnnxJavaType.STRING
   )
+
+  def toUint8(value: Float): Int = math.rint(value.toDouble).max(0).min(255).toInt
 
   def of(info: TensorInfo): Element =
     Element(

@@ -2,7 +2,7 @@ package sparkdeep.stages
 
 import scala.collection.immutable.ListMap
 
-import org.apache.spark.ml.param.{Param, ParamMap, Params}
+import org.apache.spark.ml.param.{Param, ParamMap, Params, ParamValidators, StringArrayParam}
 import org.apache.spark.ml.util.{Identifiable, MLReadable, MLReader}
 import org.apache.spark.sql.{DataFrame, Dataset}
 import org.apache.spark.sql.functions.col
@@ -22,6 +22,20 @@ final class TensorTransformer(override val uid: String) extends ModelStage {
   val outputMapping: Param[Map[String, String]] =
     new MappingParam(this, "outputMapping", "the column for each output; by default all, by name")
 
+  val inputCols: StringArrayParam =
+    new StringArrayParam(this, "inputCols", "the columns for the model's inputs, in order")
+  val nulls: Param[String] = new Param(
+    this,
+    "nulls",
+    "null (a null gives a null) or nan (it is passed on as NaN)",
+    ParamValidators.inArray(Array("null", "nan"))
+  )
+  setDefault(nulls -> "null")
+
+  def getInputCols: Array[String] = $(inputCols)
+  def getNulls: String = $(nulls)
+  def setInputCols(value: Array[String]): this.type = set(inputCols, value)
+  def setNulls(value: String): this.type = set(nulls, value)
   def getInputMapping: Map[String, String] = $(inputMapping)
   def getOutputMapping: Map[String, String] = $(outputMapping)
   def setInputMapping(value: Map[String, String]): this.type = set(inputMapping, value)
@@ -32,13 +46,19 @@ final class TensorTransformer(override val uid: String) extends ModelStage {
     if (kind != "tensor")
       throw new ModelException(s"${model.name} is a model of ${kind}s, not tensors.")
     val outputs = get(outputMapping).fold(Signature.of(model).outputs.map(_.name))(_.keys.toVector)
-    val inference = Inference.of(model, Some(outputs), asStruct = true, Map.empty)
+    val inference = Inference.of(model, Some(outputs), asStruct = true, Map("nulls" -> $(nulls)))
     ModelRowFunction(new ShippedModel(model), inference, $(batchSize), $(device))
   }
 
   private def inputColumns: Seq[String] =
-    get(inputMapping).fold(Signature.of(model).inputs.map(_.name)) { mapping =>
-      require(mapping.values.toSet.size == mapping.size, "inputMapping must name each input once.")
+    get(inputMapping).fold(
+      get(inputCols).fold(Signature.of(model).inputs.map(_.name))(_.toVector)
+    ) { mapping =>
+      require(!isSet(inputCols), "Set inputCols or inputMapping, not both.")
+      require(
+        mapping.values.toSet.size == mapping.size,
+        "inputMapping must name each input once. To feed one from several columns, set inputCols."
+      )
       function.inference.encoder.inOrder(mapping.map(_.swap))
     }
 

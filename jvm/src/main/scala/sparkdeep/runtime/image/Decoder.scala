@@ -2,7 +2,7 @@ package sparkdeep.runtime.image
 
 import java.awt.color.ColorSpace
 import java.nio.ByteBuffer
-import java.nio.charset.StandardCharsets.ISO_8859_1
+import java.nio.charset.StandardCharsets.{ISO_8859_1, UTF_8}
 
 import sparkdeep.runtime.UnreadFile
 
@@ -19,6 +19,11 @@ private[sparkdeep] final case class Decoded(
     channels: Int,
     data: Array[Byte]
 ) extends Image
+
+/** What a model sees of an image, as rows of RGB, or why the image could not be read. */
+private[sparkdeep] final case class Cropped(crop: Either[String, Array[Byte]]) extends Image {
+  def data: Array[Byte] = crop.fold(_.getBytes(UTF_8), identity)
+}
 
 /** Chooses how to read an image by its content, and says why one cannot be read. */
 private[sparkdeep] object Decoder {
@@ -45,12 +50,19 @@ private[sparkdeep] object Decoder {
    */
   private val LengthForTiffReader = 16L << 20
 
+  /** Loads the native code of every format, which otherwise waits for its first file. */
+  def loadLibraries(): Unit = {
+    Readers.lend("JPEG", new ByteStream(ByteBuffer.allocate(0)))(_ => ())
+    WebP.natives
+  }
+
   /** What `use` makes of the image, or why the image cannot be read. Errors of `use` are raised. */
   def read[A](image: Image)(use: Picture => A): Either[String, A] =
     try
       Right(image match {
         case pixels: Decoded => use(new StructPicture(pixels))
         case Encoded(data)   => readFile(data, use)
+        case _: Cropped      => throw new IllegalStateException("A crop is not read again.")
       })
     catch { case e: UnreadableImage => Left(e.getMessage) }
 

@@ -52,7 +52,7 @@ private final class WebP(reader: ImageReader, columns: Int, lines: Int, orientat
 private[image] object WebP {
   private val FrameHeaderBytes = 16
 
-  private lazy val natives: Unit = Engines.native("libwebp")(WebPWrapper.loadNativeLibrary())
+  lazy val natives: Unit = Engines.native("libwebp")(WebPWrapper.loadNativeLibrary())
 
   def open[A](file: Array[Byte])(use: Picture => A): A = {
     natives
