@@ -103,7 +103,8 @@ def main() -> None:
             measuring.compare(case, count, jobs, partial(np.allclose, atol=1e-3), args)
             some = rows.orderBy("id").limit(CHECKED_ON_CPU).localCheckpoint()
             on_cpu = vectors(some, sparkdeep.Embedder(model, device="cpu", backend="jvm"))
-            for name, embed in measuring.chosen(embedders, args).items():
+            for name in measuring.chosen(jobs, args):
+                embed = embedders[name]
                 print(
                     f"  {name} is within {abs(vectors(some, embed) - on_cpu).max():.1e} of the CPU"
                 )

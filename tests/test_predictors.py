@@ -15,7 +15,7 @@ import models
 import sparkdeep
 from images import apply, encode, noise, plain, table
 from sparkdeep.backends.driver.jvm import JvmBackend
-from sparkdeep.backends.worker.batches import overlapped
+from sparkdeep.backends.worker.gpu_batches import in_threads
 
 RED, GREEN, BLUE = (plain(colour) for colour in ((255, 0, 0), (0, 255, 0), (0, 0, 255)))
 SURE = np.exp(10) / (np.exp(10) + 2)
@@ -283,4 +283,4 @@ def test_a_thousand_large_files_in_one_partition(spark, backend, colours, tmp_pa
 def test_batches_for_a_gpu_overlap_and_keep_their_order():
     together = threading.Barrier(2, timeout=20)
     work = (lambda n=n: (together.wait(), n)[1] for n in range(8))
-    assert list(overlapped(work)) == list(range(8))
+    assert list(in_threads(work, 2)) == list(range(8))

@@ -101,7 +101,7 @@ def test_computing_threads_follow_the_cores_that_the_process_may_use(colours, tm
         os.sched_setaffinity(0, {min(os.sched_getaffinity(0))})  # As taskset does.
         import pyspark.sql, sparkdeep
         from sparkdeep.runtime.engine import open_session
-        session = open_session("colours", pathlib.Path(sys.argv[1], "model.onnx"), None, 0)
+        session, _ = open_session("colours", pathlib.Path(sys.argv[1], "model.onnx"), None, 0)
         print(session.get_session_options().intra_op_num_threads)
         spark = pyspark.sql.SparkSession.builder.master("local[4]").getOrCreate()
         classify = sparkdeep.Classifier(sys.argv[1], backend="jvm")

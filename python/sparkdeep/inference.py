@@ -33,7 +33,7 @@ class Inference:
     def __init__(
         self, model: StoredModel, outputs: str | Sequence[str] | None, options: Options
     ) -> None:
-        self.encoder, decoders = encoder_for(model), decoders_for(model, options)
+        self.encoder, decoders = encoder_for(model, options), decoders_for(model, options)
         known = [*decoders, *([ERROR] if self.encoder.may_find_rows_unreadable else [])]
         names = (
             [outputs] if isinstance(outputs, str) else list(known if outputs is None else outputs)
@@ -51,8 +51,15 @@ class Inference:
             for name in names
         ]
         self.arrow_type = pa.struct(self._fields) if self.as_struct else self._fields[0].type
+        self.jvm_libraries = ["engine", *self.encoder.jvm_libraries]
+        if model.describe().input == "tensor":
+            signature = signature_of(model)
+            if any(spec.element == "string" for spec in (*signature.inputs, *signature.outputs)):
+                self.jvm_libraries.append("strings")
 
-    def run(self, columns: Sequence[pa.Array], model: LoadedModel) -> pa.Array:
+    def run(
+        self, columns: Sequence[pa.Array], model: LoadedModel, batch_size: int | None = None
+    ) -> pa.Array:
         """A result for each row. The columns have types that fit, and no nulls."""
         count = len(columns[0])
         reasons: dict[int, str] = {}
@@ -64,7 +71,8 @@ class Inference:
                 reasons[group.row] = group.reason
             elif self._decoders and len(group.rows):
                 places.append(group.rows)
-                for name, values in self._decode(group, model):
+                limit = min(group.rows_per_run, batch_size or group.rows_per_run)
+                for name, values in self._decode(group._replace(rows_per_run=limit), model):
                     pieces[name].append(values)
 
         def column(field: pa.Field) -> pa.Array:
@@ -83,8 +91,8 @@ class Inference:
 
     def _decode(self, group: Group, model: LoadedModel) -> Iterator[tuple[str, pa.Array]]:
         """Pieces of each output's column. Runs whose outputs have one shape make one piece."""
-        graph, start = model.graph(group.graph), 0
-        runs = graph.run(len(group.rows), group.feed, self._tensors, group.rows_per_run)
+        start = 0
+        runs = group.graph.run(len(group.rows), group.feed, self._tensors, group.rows_per_run)
         for _, alike in itertools.groupby(runs, lambda run: [each.shape[1:] for each in run]):
             joined = [p[0] if len(p) == 1 else np.concatenate(p) for p in zip(*alike, strict=True)]
             by_name = dict(zip(self._tensors, joined, strict=True))
@@ -107,7 +115,7 @@ def checked(model: StoredModel) -> StoredModel:
     """`model`, if its graph loads, and takes and gives what its description says."""
     signature, description = signature_of(model), vars(model.describe())
     mismatch = f"{model.name} does not match its {DESCRIPTION}"
-    if needed := encoder_for(model).needs_of_graph(signature):
+    if needed := encoder_for(model, {}).needs_of_graph(signature):
         inputs = " and ".join(f"{spec.name}: {spec}" for spec in signature.inputs)
         raise ModelError(f"{mismatch}: it must take {needed}, but takes {inputs}.")
     usable = [spec.name for spec in signature.outputs if spec.is_floating]

@@ -13,7 +13,7 @@ from sparkdeep.backends.session import active_session, prepare_workers, session
 from sparkdeep.backends.shipping.functions import ModelRowFunction
 from sparkdeep.backends.shipping.model import ShippedModel
 from sparkdeep.backends.worker.udfs import on_pairs
-from sparkdeep.errors import BackendError, ModelError
+from sparkdeep.errors import BackendError, InputError, ModelError
 from sparkdeep.inference import Inference
 from sparkdeep.models.constants import constant
 from sparkdeep.models.description import DESCRIPTION
@@ -23,6 +23,7 @@ _DEFAULT_TOP_K = constant("classes.top_k")
 _MAX_INT = 2**31 - 1
 
 Pairs = Iterable[tuple[Any, Any]]
+Columns = Column | str | list[Any] | tuple[Any, ...]
 
 
 def _count(option: str, value: Any) -> int:
@@ -46,7 +47,7 @@ class ModelFunction:
         cache_bytes: int = 0,
         **options: Any,
     ) -> None:
-        """`options` are for the decoders."""
+        """`options` are for the encoder and the decoders."""
         choice.check_name(backend)
         if device not in ("auto", "cpu", "gpu"):
             raise ValueError(f"device must be 'auto', 'cpu' or 'gpu', not {device!r}.")
@@ -64,25 +65,34 @@ class ModelFunction:
         )
         self._backend = backend
 
-    def __call__(self, /, *columns: Column | str, **named: Column | str) -> Column:
-        """The result for a column, or its name, for each of the model's inputs."""
-        ordered = self._function.in_order(columns, named)
-        backend = choice.choose(self._backend, session(), needs_engine=True)
-        return backend.call(
-            self._function, *(F.col(c) if isinstance(c, str) else c for c in ordered)
-        )
+    def __call__(self, /, *columns: Columns, **named: Columns) -> Column:
+        """The result for a column, or its name, for each of the model's inputs.
+
+        An input of tensors also takes a scalar column for each of its values, in a list or not.
+        """
+        function = self._function
+        given = function.in_order(columns, named) if named else list(columns)
+        for argument, value in zip(function.arguments, given, strict=False):
+            width = argument.scalars.width if argument.scalars else 1
+            is_own = len(given) == len(function.arguments)
+            if is_own and isinstance(value, list | tuple) and width not in (-1, len(value)):
+                raise InputError(f"{argument.expected}, or {width} of scalars, not {len(value)}.")
+        flat = [c for each in given for c in (each if isinstance(each, list | tuple) else [each])]
+        function.rules_for(len(flat))
+        backend = choice.choose(self._backend, session(), function)
+        return backend.call(function, *(F.col(c) if isinstance(c, str) else c for c in flat))
 
     @property
     def backend(self) -> str:
         """`"jvm"` or `"python"`: where this runs, given the session that is active now."""
         if self._backend != "auto":
             return self._backend
-        return choice.choose("auto", active_session(), needs_engine=True).name
+        return choice.choose("auto", active_session(), self._function).name
 
     def register(self, name: str, spark: SparkSession | None = None) -> None:
         """Make this a SQL function of `spark`, by default the active session."""
         spark = spark or session()
-        choice.choose(self._backend, spark, needs_engine=True).register(self._function, name, spark)
+        choice.choose(self._backend, spark, self._function).register(self._function, name, spark)
 
     @property
     def partition_function(self) -> Callable[[Pairs], Iterator[tuple[Any, Any]]]:
@@ -101,7 +111,7 @@ class ModelFunction:
         """
         if isinstance(items, bytes | bytearray | str):
             raise TypeError("predict takes a list of inputs. Put a single one in a list.")
-        backend = choice.choose(self._backend, active_session(), needs_engine=True)
+        backend = choice.choose(self._backend, active_session(), self._function, "driver")
         return list(backend.predict(self._function, items))
 
     def __repr__(self) -> str:
@@ -114,6 +124,7 @@ class Predictor(ModelFunction):
     A name in `outputs` gives that value, a list a struct, and `None` the only output or else a
     struct of all. Those of an image or text model are `labels`, `scores`, `features` and `error`.
     An image that cannot be read gives a null, unless `error` is among the outputs to say why.
+    With `nulls="nan"`, a model of tensors gets NaN for a null among its floating-point values.
     """
 
     _takes_models_of_tensors = True
@@ -127,8 +138,12 @@ class Predictor(ModelFunction):
         batch_size: int | None = None,
         device: str = "auto",
         backend: str = "auto",
+        nulls: str = "null",
     ) -> None:
-        super().__init__(model, outputs, batch_size, device, backend, top_k=_count("top_k", top_k))
+        if nulls not in ("null", "nan"):
+            raise ValueError(f"nulls must be 'null' or 'nan', not {nulls!r}.")
+        top_k = _count("top_k", top_k)
+        super().__init__(model, outputs, batch_size, device, backend, top_k=top_k, nulls=nulls)
 
 
 class Classifier(ModelFunction):

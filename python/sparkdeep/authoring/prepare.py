@@ -13,16 +13,13 @@ from sparkdeep.models import store
 from sparkdeep.models.description import DESCRIPTION, GRAPH, SPARSE_GRAPH, format_description
 from sparkdeep.models.graph_file import read_graph
 from sparkdeep.models.store import StoredModel
-
-# The newest that the JVM's ONNX Runtime reads.
-MAX_IR = 13
-MAX_OPSET = 26
+from sparkdeep.runtime.engine import newest_graph
 
 
 @cache
 def prepare(model: StoredModel) -> StoredModel:
-    """The model, checked, in a version that the JVM reads, and with a graph for sparse rows if it
-    can have one. A model that needs no change stays as it is."""
+    """The model, checked, in a version that both backends read, and with a graph for sparse rows
+    if it can have one. A model that needs no change stays as it is."""
     graph, description = read_graph(model.folder / GRAPH, model.name), model.describe()
     if (older := downgraded(graph, model.name)) is not None:
         graph = older
@@ -49,15 +46,16 @@ def prepare(model: StoredModel) -> StoredModel:
 
 def downgraded(graph: onnx.ModelProto, name: str) -> onnx.ModelProto | None:
     """None if the graph is old enough already."""
+    max_ir, max_opset = newest_graph()
     opset = max((o.version for o in graph.opset_import if o.domain in ("", "ai.onnx")), default=0)
-    if opset <= MAX_OPSET and graph.ir_version <= MAX_IR:
+    if opset <= max_opset and graph.ir_version <= max_ir:
         return None
-    if opset > MAX_OPSET:
+    if opset > max_opset:
         try:
-            graph = onnx.version_converter.convert_version(graph, MAX_OPSET)
+            graph = onnx.version_converter.convert_version(graph, max_opset)
         except Exception as error:  # They come from C++, and share no base class.
             raise ModelError(
-                f"{name} has ONNX opset {opset}. Export it with {MAX_OPSET} or lower. ({error})"
+                f"{name} has ONNX opset {opset}. Export it with {max_opset} or lower. ({error})"
             ) from error
-    graph.ir_version = min(graph.ir_version, MAX_IR)
+    graph.ir_version = min(graph.ir_version, max_ir)
     return graph

@@ -1,4 +1,4 @@
-"""An output of a model of tensors, as it is: a scalar, or arrays nested as deeply as its rows."""
+"""An output of a model of tensors, as it is: a scalar, nested arrays, or a ZipMap's map."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -7,6 +7,7 @@ import numpy as np
 import pyarrow as pa
 
 from sparkdeep.decoders.decoder import Decoder, Options, lists_of
+from sparkdeep.errors import ModelError
 from sparkdeep.models.store import StoredModel
 from sparkdeep.runtime.loaded_model import LoadedModel
 from sparkdeep.runtime.signature import Tensor, TensorSpec, signature_of
@@ -28,10 +29,20 @@ class PlainTensor(Decoder):
     @property
     def arrow_type(self) -> pa.DataType:
         self._spec.check_fits_a_column("output", self._model_name, self._may_be_scalar)
+        if keys := self._spec.keys:
+            return pa.map_(pa.string() if isinstance(keys[0], str) else pa.int64(), pa.float32())
         return self._spec.arrow_type
 
     def decode(self, tensors: list[Tensor], notes: Sequence[Any], model: LoadedModel) -> pa.Array:
-        return _nested(tensors[0], self._spec.arrow_type)
+        (values,), keys = tensors, self._spec.keys
+        if not keys:
+            return _nested(values, self._spec.arrow_type)
+        rows, count = values.shape
+        if count != len(keys):
+            raise ModelError(f"{model.name} gives {count} scores, but has {len(keys)} labels.")
+        starts = np.arange(rows + 1, dtype=np.int32) * count
+        every_key = pa.array(keys).take(np.tile(np.arange(count), rows))
+        return pa.MapArray.from_arrays(starts, every_key, pa.array(values.ravel()))
 
 
 def _nested(values: Tensor, kind: pa.DataType) -> pa.Array:

@@ -1,20 +1,21 @@
 """Encoders: from a row's columns to a graph's input tensors. Nothing here imports Spark."""
 
-from collections.abc import Callable
+from collections.abc import Mapping
+from typing import Any
 
 from sparkdeep.encoders.encoder import Encoder
 from sparkdeep.encoders.image import ImageEncoder
 from sparkdeep.encoders.tensor import TensorEncoder
 from sparkdeep.encoders.text import TextEncoder
+from sparkdeep.errors import ModelError
 from sparkdeep.models.store import StoredModel
 
-_BY_INPUT: dict[str, Callable[[StoredModel], Encoder]] = {
-    "image": ImageEncoder,
-    "text": TextEncoder,
-    "tensor": TensorEncoder,
-}
 
-
-def encoder_for(model: StoredModel) -> Encoder:
-    """The encoder that the `input` of a model's description names."""
-    return _BY_INPUT[model.describe().input](model)
+def encoder_for(model: StoredModel, options: Mapping[str, Any]) -> Encoder:
+    """The encoder that the `input` of a model's description names, with a predictor's options."""
+    kind, nulls_are_nan = model.describe().input, options.get("nulls") == "nan"
+    if kind == "tensor":
+        return TensorEncoder(model, nulls_are_nan)
+    if nulls_are_nan:
+        raise ModelError(f"nulls is for models of tensors, but {model.name} takes {kind}s.")
+    return ImageEncoder(model) if kind == "image" else TextEncoder()

@@ -7,8 +7,9 @@ from typing import Any, NamedTuple
 
 import pyarrow as pa
 
-from sparkdeep.models.description import GRAPH
+from sparkdeep.errors import InputError
 from sparkdeep.runtime.loaded_model import LoadedModel
+from sparkdeep.runtime.onnx_model import OnnxModel
 from sparkdeep.runtime.signature import Feeds, Signature, Tensor
 
 STRING_TYPES = r"string(?: collate \w+)?"
@@ -24,11 +25,24 @@ class Argument(NamedTuple):
     # class with an `ARROW_TYPE` stands for a struct.
     from_python: Callable[[Any], Any]
     name: str | None = None  # Only a function's sole argument may have none.
-    survives_pandas: bool = False  # pandas turns a null in an array into NaN, and needs valid text.
+    scalars: "Scalars | None" = None
 
     def refusal(self, type_name: str) -> str | None:
         fits = re.fullmatch(self.type_pattern, type_name)
         return None if fits else f"{self.expected}, but this is {type_name}"
+
+
+class Scalars(NamedTuple):
+    """In place of its one column, an argument may take `width` like `each`. -1 is any number."""
+
+    width: int
+    each: Argument
+
+
+def check_types(arguments: Sequence[Argument], type_names: Sequence[str]) -> None:
+    for argument, type_name in zip(arguments, type_names, strict=True):
+        if why := argument.refusal(type_name):
+            raise InputError(f"{why}.")
 
 
 class Group(NamedTuple):
@@ -36,9 +50,9 @@ class Group(NamedTuple):
 
     rows: Sequence[int] | Tensor  # Their places in the batch.
     feed: Callable[[slice], Feeds]  # The tensors for some of them.
+    graph: OnnxModel
     rows_per_run: int
     notes: Sequence[Any] = ()  # If decoders need to know something of each row, that.
-    graph: str = GRAPH
 
 
 class Unreadable(NamedTuple):
@@ -52,6 +66,7 @@ class Pace(NamedTuple):
     """What a row of a function's latest batch cost, on average."""
 
     seconds: float
+    input_bytes: float
     result_bytes: float
 
 
@@ -60,6 +75,19 @@ class Encoder(ABC):
 
     arguments: tuple[Argument, ...]
     may_find_rows_unreadable = True
+    takes_nulls = False  # Whether a row with a null among its values can still have a result.
+    jvm_libraries: tuple[str, ...] = ()  # The native code that its twin needs, as `Probe` names it.
+
+    @property
+    def preparation(self) -> Callable[[pa.Array, LoadedModel], pa.Array] | None:
+        """The part of `encode` that needs the cores, if it makes rows small. It keeps nulls, and
+        `encode` takes its results."""
+        return None
+
+    def checked(self, columns: Sequence[pa.Array], type_names: Sequence[str]) -> Sequence[pa.Array]:
+        """A column for each argument, from a call's columns and Spark's names for their types."""
+        check_types(self.arguments, type_names)
+        return columns
 
     @abstractmethod
     def needs_of_graph(self, signature: Signature) -> str | None:

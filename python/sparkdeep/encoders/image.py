@@ -1,7 +1,7 @@
 """An image, as the tensor of its resized and normalized pixels."""
 
 import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -13,13 +13,16 @@ from sparkdeep.models.constants import constant
 from sparkdeep.models.description import Description
 from sparkdeep.models.store import StoredModel
 from sparkdeep.runtime.loaded_model import LoadedModel
-from sparkdeep.runtime.signature import Feeds, Signature, Tensor
+from sparkdeep.runtime.signature import Feeds, Signature, Tensor, TensorSpec, signature_of
 
 # The modules that need Pillow are imported where they run, so that the JVM backend never loads it.
 if TYPE_CHECKING:
+    import onnx
+
     from sparkdeep.runtime.decode import RowImage
 
 Crop = NDArray[np.uint8]
+_CROPPED = pa.struct({"crop": pa.binary(), "reason": pa.string()})
 
 
 class _ImageStruct(dict[str, Any]):
@@ -72,15 +75,15 @@ IMAGE = Argument(
     f"binary|void|struct<.*nChannels:int.*data:binary.*>|{BYTES_OR_PATH}",
     "An image is a binary column or Spark's image struct (read_file turns paths into bytes)",
     _from_python,
-    survives_pandas=True,
 )
 
 
 class Pixels:
     """Turns images into crops, and crops into a model's input, by a description's `rule`."""
 
-    def __init__(self, rule: Description, dtype: str = "float32") -> None:
-        self._rule = rule
+    def __init__(self, rule: Description, graph_input: TensorSpec | None = None) -> None:
+        self._rule, self._input = rule, graph_input or TensorSpec("", "float", ())
+        dtype = self._input.dtype
         sides = rule.input_size[1:]
         self.shape = (*sides, 3) if rule.layout == "NHWC" else (3, *sides)
         # For each of the model's channels, the input value of each sample, as timm computes it.
@@ -107,9 +110,44 @@ class Pixels:
                 self._levels[channel].take(crop[..., source], out=planes[row, channel], mode="clip")
         return batch
 
+    def add_to_graph(self, graph: "onnx.GraphProto") -> None:
+        """Puts the steps of `batch` before the graph's input, so that it takes a batch of crops."""
+        from onnx import TensorProto, helper, numpy_helper
+
+        def step(operator: str, inputs: str, output: str, **attributes: Any) -> "onnx.NodeProto":
+            names = [f"sparkdeep.{name}" for name in inputs.split()]
+            return helper.make_node(operator, names, [f"sparkdeep.{output}"], **attributes)
+
+        def stored(name: str, values: Any, dtype: str) -> "onnx.NodeProto":
+            return step(
+                "Constant", "", name, value=numpy_helper.from_array(np.array(values, dtype))
+            )
+
+        rule, spec = self._rule, self._input
+        (own,) = (each for each in graph.input if each.name == spec.name)
+        element = own.type.tensor_type.elem_type
+        axes = [0, 1, 2, 3] if rule.layout == "NHWC" else [0, 3, 1, 2]
+        graph.node.extend(
+            [
+                stored("order", [2, 1, 0] if rule.channel_order == "BGR" else [0, 1, 2], "int32"),
+                stored("starts", [0, 256, 512], "int32"),
+                stored("levels", self._levels.ravel(), "float32"),
+                step("Gather", "crops order", "ordered", axis=3),
+                step("Cast", "ordered", "samples", to=TensorProto.INT32),
+                step("Add", "samples starts", "places"),
+                step("Gather", "levels places", "values"),
+                step("Transpose", "values", "arranged", perm=axes),
+                helper.make_node("Cast", ["sparkdeep.arranged"], [spec.name], to=element),
+            ]
+        )
+        rows = spec.shape[0] if spec.shape and spec.shape[0] > 0 else None
+        shape = [rows, *rule.input_size[1:], 3]
+        own.CopyFrom(helper.make_tensor_value_info("sparkdeep.crops", TensorProto.UINT8, shape))
+
 
 class ImageEncoder(Encoder):
     arguments = (IMAGE,)
+    jvm_libraries = ("images",)
 
     def __init__(self, model: StoredModel) -> None:
         self._rule = model.describe().preprocessing
@@ -128,21 +166,53 @@ class ImageEncoder(Encoder):
     def next_batch_size(self, previous: int, pace: Pace, on_gpu: bool) -> int:
         return constant("image.gpu_batch" if on_gpu else "image.cpu_batch")
 
+    @property
+    def preparation(self) -> Callable[[pa.Array, LoadedModel], pa.Array]:
+        return self._cropped
+
     def encode(
         self, columns: Sequence[pa.Array], model: LoadedModel
     ) -> Iterator[Group | Unreadable]:
-        (spec,) = model.graph().signature.inputs
-        pixels = model.part("pixels", lambda: Pixels(self._rule, spec.dtype))
         rows, crops = [], []
         for row, value in enumerate(columns[0]):
-            crop = pixels.crop(as_image(value.as_py()))
+            crop = self._crop(value, model)
             if isinstance(crop, str):
                 yield Unreadable(row, crop)
             else:
                 rows.append(row)
                 crops.append(crop)
+        pixels = self._pixels(model)
+        # A GPU does the work of `Pixels` itself, so that it is sent a quarter of the bytes.
+        graph = model.graph() if model.gpu is None else model.graph(edit=pixels.add_to_graph)
+        (spec,) = graph.signature.inputs
+        batch = pixels.batch if model.gpu is None else np.stack
 
         def feed(part: slice) -> Feeds:
-            return {spec.name: pixels.batch(crops[part])}
+            return {spec.name: batch(crops[part])}
 
-        yield Group(rows, feed, constant("run.max_bytes") // (4 * math.prod(pixels.shape)))
+        row_bytes = math.prod(pixels.shape) * (4 if model.gpu is None else 1)
+        yield Group(rows, feed, graph, constant("run.max_bytes") // row_bytes)
+
+    def _pixels(self, model: LoadedModel) -> Pixels:
+        def make() -> Pixels:
+            signature = model.graph().signature if model.gpu is None else signature_of(model.stored)
+            return Pixels(self._rule, signature.inputs[0])
+
+        return model.part("pixels", make)
+
+    def _crop(self, value: pa.Scalar, model: LoadedModel) -> Crop | str:
+        if value.type != _CROPPED:
+            return self._pixels(model).crop(as_image(value.as_py()))
+        if value["reason"].is_valid:
+            return str(value["reason"].as_py())
+        crop = np.frombuffer(value["crop"].as_buffer(), np.uint8)
+        return crop.reshape(*self._rule.input_size[1:], 3)
+
+    def _cropped(self, images: pa.Array, model: LoadedModel) -> pa.Array:
+        def fields(crop: Crop | str) -> dict[str, Any]:
+            return {"reason": crop} if isinstance(crop, str) else {"crop": crop.tobytes()}
+
+        return pa.array(
+            [fields(self._crop(each, model)) if each.is_valid else None for each in images],
+            _CROPPED,
+        )

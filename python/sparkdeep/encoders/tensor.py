@@ -1,4 +1,5 @@
-"""A column for each of a graph's inputs. Rows run with those of their own shape, never padded.
+"""For each of a graph's inputs a column, or a scalar column for each of its values. Rows run with
+those of their own shape, never padded.
 
 Sparse rows go to the graph that gathers weights, if the model has one. It takes `NAME.indices` and
 `NAME.values` for each sparse input.
@@ -11,11 +12,12 @@ from functools import partial
 import numpy as np
 import pyarrow as pa
 
-from sparkdeep.encoders.encoder import Encoder, Group, Pace
+from sparkdeep.encoders.encoder import Encoder, Group, Pace, check_types
+from sparkdeep.encoders.scalar_columns import joined, spans
 from sparkdeep.encoders.tensor_arguments import tensor_argument
 from sparkdeep.encoders.tensor_columns import TensorColumn
 from sparkdeep.encoders.tensor_rows import Rows
-from sparkdeep.errors import ModelError
+from sparkdeep.errors import InputError, ModelError
 from sparkdeep.models.constants import constant
 from sparkdeep.models.description import GRAPH, SPARSE_GRAPH
 from sparkdeep.models.store import StoredModel
@@ -28,7 +30,8 @@ _RUNS_IN_A_BATCH = 8  # A batch has more overhead in Python than on the JVM, whe
 class TensorEncoder(Encoder):
     may_find_rows_unreadable = False
 
-    def __init__(self, model: StoredModel) -> None:
+    def __init__(self, model: StoredModel, nulls_are_nan: bool) -> None:
+        self._name, self.takes_nulls = model.name, nulls_are_nan
         self._inputs = signature_of(model).inputs
         if not self._inputs:
             raise ModelError(f"{model.name} has no inputs.")
@@ -36,20 +39,40 @@ class TensorEncoder(Encoder):
             spec.check_fits_a_column("input", model.name)
         self.arguments = tuple(map(tensor_argument, self._inputs))
 
+    def checked(self, columns: Sequence[pa.Array], type_names: Sequence[str]) -> Sequence[pa.Array]:
+        is_scalar = [not pa.types.is_nested(column.type) for column in columns]
+        places = spans(self._inputs, is_scalar)
+        if places is None:
+            takes = " and ".join(f"{spec.name}: {spec}" for spec in self._inputs)
+            raise InputError(f"{self._name} takes {takes}, but got {', '.join(type_names)}.")
+        result = []
+        for spec, argument, span in zip(self._inputs, self.arguments, places, strict=True):
+            rule = argument.scalars.each if argument.scalars and len(span) > 1 else argument
+            check_types([rule] * len(span), type_names[span.start : span.stop])
+            own = columns[span.start : span.stop]
+            may_be_nan = self.takes_nulls and spec.is_floating and spec.width == 1
+            is_joined = len(own) > 1 or (may_be_nan and is_scalar[span.start])
+            result.append(joined(spec, own, self.takes_nulls) if is_joined else own[0])
+        return result
+
     def needs_of_graph(self, signature: Signature) -> None:
         return None
 
     def next_batch_size(self, previous: int, pace: Pace, on_gpu: bool) -> int:
+        if on_gpu:
+            fitting = constant("tensor.gpu_batch_bytes") / max(pace.input_bytes, pace.result_bytes)
+            return max(min(int(fitting), constant("tensor.gpu_max_batch")), 1)
         size = min(
             constant("tensor.batch_milliseconds") / 1000 / pace.seconds,
             constant("tensor.batch_result_bytes") / pace.result_bytes,
             _RUNS_IN_A_BATCH * constant("tensor.run_max_rows"),
         )
-        return max(int(size), constant("tensor.gpu_min_batch") if on_gpu else 1)
+        return max(int(size), 1)
 
     def encode(self, columns: Sequence[pa.Array], model: LoadedModel) -> Iterator[Group]:
         values = {
-            s.name: TensorColumn(s).read(c) for s, c in zip(self._inputs, columns, strict=True)
+            s.name: TensorColumn(s, self.takes_nulls).read(c)
+            for s, c in zip(self._inputs, columns, strict=True)
         }
         gathered = model.description.sparse_inputs
         if all(values[name].indices is None for name in gathered):
@@ -61,7 +84,7 @@ class TensorEncoder(Encoder):
         }
         for places in _equal_rows(np.hstack(list(shapes.values()))):
             sizes = {name: math.prod(shape[places[0]].tolist()) for name, shape in shapes.items()}
-            yield _group(values, sizes, gathered, places, on_gpu=model.gpu is not None)
+            yield _group(values, sizes, gathered, places, model)
 
 
 def _padded_lengths(rows: Rows) -> Tensor:
@@ -85,7 +108,7 @@ def _group(
     sizes: dict[str, int],
     gathered: list[str],
     places: Tensor,
-    on_gpu: bool,
+    model: LoadedModel,
 ) -> Group:
     """`sizes` has the number of values in a row of each input."""
     sources: dict[str, Callable[[slice], Tensor]] = {}
@@ -98,6 +121,7 @@ def _group(
             sources[name] = partial(lambda rows, part: rows.dense(places[part]), rows)
     row_bytes = max(sum(sizes[name] * rows.values.itemsize for name, rows in values.items()), 1)
     limit = constant("run.max_bytes") // row_bytes
+    on_gpu = model.gpu is not None
     if gathered and not on_gpu:
         limit = min(
             limit, constant("tensor.run_sparse_values") // sum(map(sizes.__getitem__, gathered))
@@ -108,6 +132,6 @@ def _group(
     return Group(
         places,
         lambda part: {name: source(part) for name, source in sources.items()},
+        model.graph(SPARSE_GRAPH if gathered else GRAPH),
         limit,
-        graph=SPARSE_GRAPH if gathered else GRAPH,
     )

@@ -6,7 +6,7 @@ from typing import Any
 
 import pyarrow as pa
 
-from sparkdeep.encoders.encoder import STRING_TYPES, Argument
+from sparkdeep.encoders.encoder import STRING_TYPES, Argument, Scalars
 from sparkdeep.errors import InputError
 from sparkdeep.runtime.signature import TensorSpec
 
@@ -53,11 +53,14 @@ def tensor_argument(spec: TensorSpec) -> Argument:
         f"map<(?:{_WHOLE}|void),{leaf}>": rank > 0 and spec.width >= 0 and spec.is_floating,
     }
     like = "array<" * rank + _SPARK_NAMES.get(spec.element, spec.element) + ">" * rank
+    one = f"The input '{spec.name}' is {spec}, so each of its columns must be one such value"
+    each = Argument(leaf, one, _from_python)
     return Argument(
         "|".join(pattern for pattern, fits in options.items() if fits),
         f"The input '{spec.name}' is {spec}, so it takes a column like {like}",
         _from_python,
         spec.name,
+        Scalars(spec.width, each) if may_be_flat else None,
     )
 
 

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
+from sparkdeep.encoders.scalar_columns import as_doubles
 from sparkdeep.encoders.tensor_rows import Rows
 from sparkdeep.errors import InputError
 from sparkdeep.runtime.signature import Tensor, TensorSpec, show
@@ -18,14 +19,14 @@ def _is_list(column: pa.Array) -> bool:
 
 
 def _starts_and_items(column: pa.Array) -> tuple[Tensor, pa.Array]:
-    """Where each list or map starts, and their items. Spark leaves no items under a null."""
+    """Where each list or map starts, and their items. No items lie under a null."""
     offsets = column.offsets.to_numpy().astype(np.int64)
     return offsets - offsets[0], column.values.slice(offsets[0], offsets[-1] - offsets[0])
 
 
 class TensorColumn:
-    def __init__(self, spec: TensorSpec) -> None:
-        self._spec = spec
+    def __init__(self, spec: TensorSpec, nulls_are_nan: bool) -> None:
+        self._spec, self._nulls_are_nan = spec, nulls_are_nan
 
     def read(self, column: pa.Array) -> Rows:
         """`column` has no null row, and a type that fits."""
@@ -106,10 +107,12 @@ class TensorColumn:
         return indices
 
     def _values(self, items: pa.Array) -> Tensor:
-        if items.null_count:
+        if items.null_count and not self._spec.is_floating:
             raise self._fail("a null inside it")
-        if pa.types.is_decimal(items.type):
-            items = items.cast(pa.string()).cast(pa.float64())  # Arrow's own cast rounds twice.
+        if items.null_count and not self._nulls_are_nan:
+            raise self._fail('a null inside it. With nulls="nan", that is passed on as NaN')
+        if items.null_count or pa.types.is_decimal(items.type):
+            items = as_doubles(items)  # NumPy gets NaN for each null.
         if self._spec.element == "string":
             texts = items.cast(pa.large_binary()).to_pylist()
             return np.array([text.decode(errors="replace") for text in texts], object)

@@ -1,5 +1,7 @@
-"""A text, as its tokens' ids. Texts run with those of their own length, so nothing is padded."""
+"""A text, as its tokens' ids. Texts run with those of their own length. Only for a GPU, which
+needs large runs, are they padded to a few lengths."""
 
+import itertools
 import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
@@ -13,14 +15,13 @@ from sparkdeep.encoders.encoder import STRING_TYPES, Argument, Encoder, Group, P
 from sparkdeep.errors import ModelError
 from sparkdeep.models.constants import constant
 from sparkdeep.models.description import Description
-from sparkdeep.models.store import StoredModel
 from sparkdeep.runtime import unread_file
 from sparkdeep.runtime.loaded_model import LoadedModel
-from sparkdeep.runtime.signature import Feeds, Signature, Tensor, TensorSpec
+from sparkdeep.runtime.signature import Feeds, Signature, TensorSpec
 
 IDS = "input_ids"
-_MASK = "attention_mask"
-_INPUTS = (IDS, _MASK, "token_type_ids")
+MASK = "attention_mask"
+_INPUTS = (IDS, MASK, "token_type_ids")
 _LONE_SURROGATE = re.compile("[\ud800-\udfff]")
 _REPLACEMENTS = re.compile("\ufffd{2,}")
 
@@ -35,9 +36,7 @@ class TextEncoder(Encoder):
     """Its note on a row is the number of tokens."""
 
     arguments = (Argument(f"{STRING_TYPES}|void", "A text is a string column", _from_python),)
-
-    def __init__(self, model: StoredModel) -> None:
-        pass
+    jvm_libraries = ("tokenizers",)
 
     def needs_of_graph(self, signature: Signature) -> str | None:
         fits = any(spec.name == IDS for spec in signature.inputs) and all(
@@ -54,36 +53,55 @@ class TextEncoder(Encoder):
     def encode(
         self, columns: Sequence[pa.Array], model: LoadedModel
     ) -> Iterator[Group | Unreadable]:
-        tokenizer = model.part("tokenizer", partial(_load_tokenizer, model))
-        by_length = defaultdict(list)
+        tokenizer = model.part("tokenizer", partial(load_tokenizer, model))
+        graph, description = model.graph(), model.description
+        inputs, by_length = graph.signature.inputs, defaultdict(list)
+        pads = model.gpu is not None and may_be_padded(description, graph.signature)
         # As bytes, since Spark's strings need not be valid UTF-8.
         for row, data in enumerate(columns[0].cast(pa.large_binary()).to_pylist()):
             if reason := unread_file.reason(data):
                 yield Unreadable(row, reason)
-            elif ids := _token_ids(data, tokenizer, model.description):
-                by_length[len(ids)].append((row, ids))
+            elif ids := token_ids(data, tokenizer, model.description):
+                length = min(_padded_length(len(ids)), description.max_length) if pads else len(ids)
+                by_length[length].append((row, ids))
             else:
                 yield Unreadable(row, "the text has no tokens")
-        inputs = model.graph().signature.inputs
         tokens = constant("text.cpu_run_tokens" if model.gpu is None else "text.gpu_run_tokens")
         for length, texts in by_length.items():
             step = max(tokens // length, 1)
             for start in range(0, len(texts), step):
                 rows, all_ids = zip(*texts[start : start + step], strict=True)
-                feed = partial(_feed, inputs, np.array(all_ids))
-                yield Group(rows, feed, step, [length] * len(rows))
+                feed = partial(padded, inputs, all_ids, length, description.padding_id or 0)
+                yield Group(rows, feed, graph, step, list(map(len, all_ids)))
 
 
-def _feed(inputs: Sequence[TensorSpec], ids: Tensor, part: slice) -> Feeds:
-    return {
-        spec.name: ids[part].astype(spec.dtype, copy=False)
-        if spec.name == IDS
-        else np.full(ids[part].shape, spec.name == _MASK, spec.dtype)
-        for spec in inputs
-    }
+def may_be_padded(description: Description, signature: Signature) -> bool:
+    has_mask = any(spec.name == MASK for spec in signature.inputs)
+    return has_mask and description.padding_id is not None and description.pooling == "none"
 
 
-def _load_tokenizer(model: LoadedModel) -> Any:
+def _padded_length(tokens: int) -> int:
+    """16, 32, 48, 64, 96, 128, 192 and so on."""
+    step = max(1 << tokens.bit_length() >> 2, constant("text.gpu_length_step"))
+    return -(-tokens // step) * step
+
+
+def padded(
+    inputs: Sequence[TensorSpec],
+    texts: Sequence[Sequence[int]],
+    length: int,
+    padding_id: int,
+    part: slice,
+) -> Feeds:
+    """The graph's inputs for a `part` of the texts' ids, each filled up to `length`."""
+    mask = np.arange(length) < np.array([len(ids) for ids in texts[part]])[:, None]
+    ids = np.full(mask.shape, padding_id)
+    ids[mask] = np.fromiter(itertools.chain.from_iterable(texts[part]), ids.dtype)
+    values = {IDS: ids, MASK: mask}
+    return {s.name: values.get(s.name, 0 * ids).astype(s.dtype, copy=False) for s in inputs}
+
+
+def load_tokenizer(model: LoadedModel) -> Any:
     from tokenizers import Tokenizer
 
     file = model.description.tokenizer
@@ -96,7 +114,7 @@ def _load_tokenizer(model: LoadedModel) -> Any:
     return tokenizer
 
 
-def _token_ids(data: bytes, tokenizer: Any, description: Description) -> list[int]:
+def token_ids(data: bytes, tokenizer: Any, description: Description) -> list[int]:
     """The prompt and the text, truncated. Only the end that is kept is tokenized."""
     keeps_end, longest = description.truncation_side == "left", description.max_length
     most_bytes = constant("text.max_bytes")

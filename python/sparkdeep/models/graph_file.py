@@ -44,7 +44,8 @@ def weight_files(model: "onnx.ModelProto") -> set[str]:
     return {entry.value for entry in entries if entry.key == "location"}
 
 
-def quantizes_as_it_runs(file: Path) -> bool:
-    """Looks for the operators' name, since parsing would copy the weights in every worker."""
+def mentions(file: Path, operator: str) -> bool:
+    """Looks for a part of an operator's name, since parsing would copy the weights in every
+    worker. Weights may hold the same bytes by chance."""
     with file.open("rb") as stream, mmap.mmap(stream.fileno(), 0, access=mmap.ACCESS_READ) as data:
-        return data.find(b"DynamicQuant") >= 0
+        return data.find(operator.encode()) >= 0

@@ -1,12 +1,16 @@
 """The one place where ONNX Runtime is loaded and its sessions are made."""
 
+import importlib.metadata
 import os
 from pathlib import Path
 from typing import Any
 
 from sparkdeep.errors import BackendError, ModelError
+from sparkdeep.models.graph_edits import GraphEdit, Keys, edited
 
 CUDA = "CUDAExecutionProvider"
+# The two packages share their files, and the one that is installed last wins.
+_GPU_ON_TOP = "pip install --force-reinstall --no-deps onnxruntime-gpu"
 _FATAL = 4  # Its errors arrive as exceptions too.
 
 
@@ -20,22 +24,57 @@ def onnxruntime() -> Any:
     return onnxruntime
 
 
-def open_session(name: str, graph: Path, gpu: int | None, threads: int, tuned: bool = True) -> Any:
-    """Without `tuned` a graph loads quickly, to be looked at. No `threads` means every core."""
-    engine = onnxruntime()
-    no_gpu = BackendError(
-        "A GPU was asked for or assigned, but ONNX Runtime cannot use one. Run `pip uninstall "
-        'onnxruntime`, then `pip install "sparkdeep[gpu]"` for onnxruntime-gpu, or pass '
+def _release() -> tuple[int, ...]:
+    return tuple(map(int, onnxruntime().__version__.split(".")[:2]))
+
+
+def newest_graph() -> tuple[int, int]:
+    """The IR version and opset that both backends read. Python 3.10 has an older ONNX Runtime."""
+    return (11, 23) if _release() < (1, 24) else (13, 25) if _release() < (1, 25) else (13, 26)
+
+
+def has_gpu_package() -> bool:
+    return any(importlib.metadata.distributions(name="onnxruntime-gpu"))
+
+
+def no_gpu() -> BackendError:
+    if not has_gpu_package():
+        fix = f'Install "sparkdeep[gpu]", and then run `{_GPU_ON_TOP}`'
+    elif CUDA not in onnxruntime().get_available_providers():
+        fix = f"The package onnxruntime has overwritten onnxruntime-gpu. Run `{_GPU_ON_TOP}`"
+    else:
+        fix = "Check that the driver, CUDA and cuDNN are those that onnxruntime-gpu needs"
+    return BackendError(
+        f"A GPU was asked for or assigned, but ONNX Runtime cannot use one. {fix}, or pass "
         'device="cpu".'
     )
-    providers: list[Any] = ["CPUExecutionProvider"]
-    if gpu is not None:
-        if CUDA not in engine.get_available_providers():
-            raise no_gpu
-        engine.preload_dlls()
-        providers.insert(0, (CUDA, {"device_id": gpu, "use_tf32": 0}))
+
+
+def gpu_provider(gpu: int) -> tuple[str, dict[str, Any]]:
+    engine = onnxruntime()
+    if CUDA not in engine.get_available_providers():
+        raise no_gpu()
+    engine.preload_dlls()
+    return CUDA, {"device_id": gpu, "use_tf32": 0}
+
+
+def open_session(
+    name: str,
+    graph: Path,
+    gpu: int | None,
+    threads: int,
+    tuned: bool = True,
+    edit: GraphEdit | None = None,
+) -> tuple[Any, Keys]:
+    """Without `tuned` a graph loads quickly, to be looked at. No `threads` means every core."""
+    engine = onnxruntime()
+    providers = [*([] if gpu is None else [gpu_provider(gpu)]), ("CPUExecutionProvider", {})]
+    source, keys = edited(graph, name, edit)
     options = engine.SessionOptions()
-    options.intra_op_num_threads = threads or _cores()
+    if source != graph:
+        folder = "session.model_external_initializers_file_folder_path"
+        options.add_session_config_entry(folder, str(graph.parent))
+    options.intra_op_num_threads = (threads or cores()) if gpu is None else 1
     options.inter_op_num_threads = 1
     if gpu is None:
         options.log_severity_level = _FATAL
@@ -43,21 +82,21 @@ def open_session(name: str, graph: Path, gpu: int | None, threads: int, tuned: b
         options.graph_optimization_level = engine.GraphOptimizationLevel.ORT_DISABLE_ALL
         options.add_session_config_entry("session.disable_prepacking", "1")
     # On a CPU this fusion speeds up the JVM's older release, but slows down later ones.
-    skipped = ["SkipLayerNormFusion"] * (gpu is None and not engine.__version__.startswith("1.28."))
+    skipped = ["SkipLayerNormFusion"] * (gpu is None and _release() > (1, 28))
     try:
         session = engine.InferenceSession(
-            graph, options, providers, enable_fallback=False, disabled_optimizers=skipped
+            source, options, providers, enable_fallback=False, disabled_optimizers=skipped
         )
     except Exception as error:  # Its exceptions share no base class.
         raise ModelError(f"{name} could not be loaded: {error}") from error
-    if gpu is not None and CUDA not in session.get_providers():
-        raise no_gpu
-    return session
+    if providers[0][0] not in session.get_providers():
+        raise no_gpu()
+    return session, keys
 
 
-def _cores() -> int:
+def cores() -> int:
     """ONNX Runtime's own count is the host's, whatever this process is allowed."""
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    count = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
     limit = Path("/sys/fs/cgroup/cpu.max")
     quota, period = limit.read_text().split() if limit.exists() else ("max", "")
-    return cores or 1 if quota == "max" else min(cores or 1, -(-int(quota) // int(period)))
+    return count or 1 if quota == "max" else min(count or 1, -(-int(quota) // int(period)))

@@ -5,6 +5,7 @@ from collections.abc import Callable
 from typing import Any, TypeVar
 
 from sparkdeep.models.description import GRAPH
+from sparkdeep.models.graph_edits import GraphEdit
 from sparkdeep.models.store import StoredModel
 from sparkdeep.runtime.onnx_model import OnnxModel
 
@@ -16,7 +17,7 @@ class LoadedModel:
 
     def __init__(self, stored: StoredModel, gpu: int | None, threads: int) -> None:
         self.name, self.folder, self.description = stored.name, stored.folder, stored.describe()
-        self.gpu, self._threads = gpu, threads
+        self.stored, self.gpu, self._threads = stored, gpu, threads
         self._parts: dict[str, Any] = {}
         self._lock = threading.RLock()
 
@@ -27,6 +28,7 @@ class LoadedModel:
             part: _Part = self._parts[name]
             return part
 
-    def graph(self, file: str = GRAPH) -> OnnxModel:
+    def graph(self, file: str = GRAPH, edit: GraphEdit | None = None) -> OnnxModel:
+        """A file is loaded once, and so always with the same `edit`."""
         path = self.folder / file
-        return self.part(file, lambda: OnnxModel(self.name, path, self.gpu, self._threads))
+        return self.part(file, lambda: OnnxModel(self.name, path, self.gpu, self._threads, edit))

@@ -35,18 +35,20 @@ class RowMixingCheck:
     def __init__(self, fixed_batch: int | None, mixes_rows: bool) -> None:
         self.mixes_rows = mixes_rows
         self._fixed_batch = fixed_batch
-        self._trusted = False
+        self.is_trusted = False
         self._runs = itertools.count(1)
 
-    def accepts(self, feeds: Feeds, outputs: list[Tensor], run: Run) -> bool:
-        """Whether the `outputs` of a run on `feeds` may be used. `run` runs the graph again."""
-        if len(outputs[0]) > 1 and not self._passes(feeds, outputs, run):
+    def accepts(self, feeds: Feeds, outputs: list[Tensor], run: Run, in_usual_shape: Run) -> bool:
+        """Whether the `outputs` of a run on `feeds` may be used. The functions run the graph again.
+        The second may fill a run up with copies of its row, as a GPU is slow to change shapes."""
+        again = in_usual_shape if self.is_trusted else run
+        if len(outputs[0]) > 1 and not self._passes(feeds, outputs, again):
             self.mixes_rows = True
         return len(outputs[0]) == 1 or not self.mixes_rows
 
     def _passes(self, feeds: Feeds, outputs: list[Tensor], run: Run) -> bool:
         count = len(outputs[0])
-        if self._trusted:
+        if self.is_trusted:
             is_due = next(self._runs) % constant("row_mixing.check_every") == 0
             ends = [0, count - 1]
             return not is_due or _same(
@@ -60,8 +62,8 @@ class RowMixingCheck:
             return False
         if len(alone) == 1:  # Rows that are all the same are no evidence.
             return True
-        self._trusted = self._ignores_extreme_neighbours(feeds, outputs, run)
-        return self._trusted
+        self.is_trusted = self._ignores_extreme_neighbours(feeds, outputs, run)
+        return self.is_trusted
 
     def _ignores_extreme_neighbours(self, feeds: Feeds, outputs: list[Tensor], run: Run) -> bool:
         extreme = constant("row_mixing.extreme_value")
@@ -69,6 +71,8 @@ class RowMixingCheck:
         for values in trial.values():
             if values.dtype.kind == "f":
                 values[0], values[1] = extreme, -extreme / 3
+            elif values.dtype == np.uint8 and values.ndim == 4:  # Black, and white.
+                values[0], values[1] = 0, 255
             elif values.dtype != object:  # Other whole numbers may be indices that do not exist.
                 values[0], values[1] = 0, 1
         try:

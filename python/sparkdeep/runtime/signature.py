@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 from typing import Any
 
@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 
 from sparkdeep.errors import ModelError
 from sparkdeep.models.description import GRAPH
+from sparkdeep.models.graph_edits import Keys
 from sparkdeep.models.store import StoredModel
 from sparkdeep.runtime.engine import open_session
 
@@ -44,6 +45,7 @@ class TensorSpec:
     name: str
     element: str
     shape: tuple[int, ...]
+    keys: tuple[str | int, ...] = ()  # With these, each row stands for a map.
 
     @property
     def row_shape(self) -> tuple[int, ...]:
@@ -99,12 +101,12 @@ def _spec(node: Any) -> TensorSpec:
     return TensorSpec(node.name, node.type[len("tensor(") : -1], shape)
 
 
-def session_signature(session: Any) -> Signature:
-    inputs, outputs = session.get_inputs(), session.get_outputs()
-    return Signature(tuple(map(_spec, inputs)), tuple(map(_spec, outputs)))
+def session_signature(session: Any, keys: Keys) -> Signature:
+    outputs = (replace(_spec(o), keys=keys.get(o.name, ())) for o in session.get_outputs())
+    return Signature(tuple(map(_spec, session.get_inputs())), tuple(outputs))
 
 
 @cache
 def signature_of(model: StoredModel) -> Signature:
     """Loads a model's graph just far enough to know that it is sound."""
-    return session_signature(open_session(model.name, model.folder / GRAPH, None, 1, tuned=False))
+    return session_signature(*open_session(model.name, model.folder / GRAPH, None, 1, tuned=False))

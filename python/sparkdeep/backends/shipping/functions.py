@@ -2,7 +2,7 @@
 
 import json
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 from typing import Any, Literal, TypeVar
@@ -22,10 +22,7 @@ _Value = TypeVar("_Value")
 _BGR8 = 16  # OpenCV's CV_8UC3
 
 _PATH = Argument(
-    f"{STRING_TYPES}|void|{BYTES_OR_PATH}",
-    "A path is a string column",
-    path_from_python,
-    survives_pandas=True,
+    f"{STRING_TYPES}|void|{BYTES_OR_PATH}", "A path is a string column", path_from_python
 )
 
 # What a file that cannot be read does to its row.
@@ -44,7 +41,7 @@ IMAGE_STRUCT = (
 
 @dataclass(frozen=True)
 class RowFunction(ABC):
-    """A function of a row's columns, which gives a null if any of them is null."""
+    """A function of a row's columns, which by default gives a null if any of them is null."""
 
     name: str
     arguments: tuple[Argument, ...]
@@ -56,16 +53,40 @@ class RowFunction(ABC):
     def to_json(self) -> str:
         """All that Scala needs to make the same function."""
 
+    @property
+    def takes_nulls(self) -> bool:
+        """Whether a row with a null among its values can still have a result."""
+        return False
+
     def in_order(self, first: Sequence[_Value], named: Mapping[str, _Value]) -> list[_Value]:
         """A value for each argument, from some by position and the rest by name."""
         names = [argument.name for argument in self.arguments]
         if len(first) <= len(names) and set(names[len(first) :]) == set(named):
             return [*first, *(named[str(name)] for name in names[len(first) :])]
-        if names == [None]:
-            raise TypeError(f"{self.name} takes one column, with no name.")
-        got = [*([f"{len(first)} arguments"] if first or not named else []), *map(str, named)]
-        takes = ", ".join(map(str, names))
-        raise InputError(f"{self.name} takes {takes}, but got {', '.join(got)}.")
+        raise self._wrong_arguments(len(first), named)
+
+    def rules_for(self, count: int) -> Sequence[Argument]:
+        """What each of `count` columns must be, as far as their number tells."""
+        if count == len(self.arguments):
+            return self.arguments
+        widths = [argument.scalars.width if argument.scalars else 1 for argument in self.arguments]
+        if len(widths) == 1 and (scalars := self.arguments[0].scalars) and widths[0] in (-1, count):
+            return [scalars.each] * count
+        if len(widths) > 1 and count > len(widths) and (-1 in widths or count <= sum(widths)):
+            return []  # Which input takes which columns depends on their types.
+        raise self._wrong_arguments(count, ())
+
+    def _wrong_arguments(self, count: int, named: Collection[str]) -> Exception:
+        if self.arguments[0].name is None:
+            return TypeError(f"{self.name} takes one column, with no name.")
+        got = [*([f"{count} arguments"] if count or not named else []), *map(str, named)]
+        takes = ", ".join(str(argument.name) for argument in self.arguments)
+        widths = "".join(
+            f" '{each.name}' takes one column, or {each.scalars.width} of scalars."
+            for each in self.arguments
+            if each.scalars and each.scalars.width > 1
+        )
+        return InputError(f"{self.name} takes {takes}, but got {', '.join(got)}.{widths}")
 
 
 @dataclass(frozen=True)
@@ -90,6 +111,10 @@ class ModelRowFunction(RowFunction):
         return ModelRowFunction(
             model.name, arguments, data_type, model, inference, batch_size, device, cache_bytes
         )
+
+    @property
+    def takes_nulls(self) -> bool:
+        return self.inference.encoder.takes_nulls
 
     def to_json(self) -> str:
         model, inference = self.model.source, self.inference
@@ -120,7 +145,7 @@ class PlainRowFunction(RowFunction):
 
 @dataclass(frozen=True)
 class ReadFunction(RowFunction):
-    """`read_file`, `try_read_file` and the content of listed files, for Python workers."""
+    """`read_file`, `try_read_file` and the content of listed files. Scala has its own `reader`."""
 
     reader: FileReader
     failures: Failures
@@ -133,7 +158,7 @@ class ReadFunction(RowFunction):
         return ReadFunction("try_read_file", (_PATH,), result, reader, failures)
 
     def to_json(self) -> str:
-        raise TypeError("Scala reads files with Hadoop's settings, and makes its own function.")
+        return json.dumps({"function": self.name, "options": {"timeout": self.reader.timeout}})
 
 
 def _decode_image(max_bytes: int, value: Any) -> dict[str, Any] | None:

@@ -49,13 +49,13 @@ class ShippedModel:
         return StoredModel(self.name, self.source.id, folder)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return ShippedModel, (self.source, self._send())
+        return ShippedModel, (self.source, self.send(active_context() or active_session()))
 
     def _parcel(self, index: int) -> str:
         return f"sparkdeep-{self.source.id}-{index}"
 
-    def _send(self) -> tuple[str, ...]:
-        target: Any = active_context() or active_session()
+    def send(self, target: Any) -> tuple[str, ...]:
+        """Adds the files to a SparkContext or a Connect session, and gives their own names."""
         if target is None:
             return self.received
         connect = target is not active_context()

@@ -1,10 +1,8 @@
 """Runs a row function on Arrow columns, a batch at a time."""
 
-from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
 from functools import lru_cache, partial, reduce
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -17,15 +15,15 @@ from sparkdeep.backends.shipping.functions import (
     RowFunction,
 )
 from sparkdeep.backends.shipping.python_values import arrow_bytes
-from sparkdeep.backends.worker import files
+from sparkdeep.backends.worker import files, gpu_batches
 from sparkdeep.backends.worker.loading import spare_collector_the_imports
 from sparkdeep.backends.worker.model_runner import ModelRunner
+from sparkdeep.encoders.encoder import check_types
 from sparkdeep.encoders.image import IMAGE
-from sparkdeep.errors import InputError
 from sparkdeep.inference import placed
+from sparkdeep.models.constants import constant
 from sparkdeep.runtime.signature import Tensor
 
-_Result = TypeVar("_Result")
 Columns = Sequence[pa.Array]
 _PLAIN_BATCH_ROWS = 32
 _PLAIN_BATCH_BYTES = 8 << 20
@@ -42,7 +40,7 @@ def run_batches(function: RowFunction, inputs: Iterable[Columns]) -> Iterator[pa
     if isinstance(function, PlainRowFunction):
         return (results for columns in checked for results in _run_plain(function, columns))
     assert isinstance(function, ModelRowFunction)
-    return _run_model(ModelRunner(function), checked)
+    return _run_model(function, checked)
 
 
 def in_arrays(
@@ -71,7 +69,11 @@ def _run_plain(function: PlainRowFunction, columns: Columns) -> Iterator[pa.Arra
     spare_collector_the_imports()
 
 
-def _run_model(runner: ModelRunner, inputs: Iterable[Columns]) -> Iterator[pa.Array]:
+def _run_model(function: ModelRowFunction, inputs: Iterable[Columns]) -> Iterator[pa.Array]:
+    runner = ModelRunner(function)
+    if runner.on_gpu:
+        inputs = gpu_batches.prepared(function, runner.model, inputs)
+
     def jobs() -> Iterator[Callable[[], pa.Array]]:
         for columns in inputs:
             is_whole = reduce(np.logical_and, (np.asarray(each.is_valid()) for each in columns))
@@ -87,7 +89,11 @@ def _run_model(runner: ModelRunner, inputs: Iterable[Columns]) -> Iterator[pa.Ar
                 start = end
                 spare_collector_the_imports()
 
-    return overlapped(jobs()) if runner.on_gpu else (job() for job in jobs())
+    if runner.on_gpu:
+        return gpu_batches.in_threads(
+            jobs(), max(constant("gpu.runs_at_once"), gpu_batches.cores())
+        )
+    return (job() for job in jobs())
 
 
 def _run_batch(compute: Callable[[Columns], pa.Array], batch: Columns, places: Tensor) -> pa.Array:
@@ -98,23 +104,15 @@ def _run_batch(compute: Callable[[Columns], pa.Array], batch: Columns, places: T
 
 
 def _with_checked_types(function: RowFunction, columns: Columns) -> Columns:
-    for argument, column in zip(function.arguments, function.in_order(columns, {}), strict=True):
-        if why := argument.refusal(_spark_name(column.type)):
-            raise InputError(f"{why}.")
+    """A column for each argument."""
+    function.rules_for(len(columns))
+    type_names = [_spark_name(column.type) for column in columns]
+    if isinstance(function, ModelRowFunction):
+        return function.inference.encoder.checked(columns, type_names)
+    check_types(function.arguments, type_names)
     return columns
 
 
 @lru_cache(maxsize=64)
 def _spark_name(arrow_type: pa.DataType) -> str:
     return from_arrow_type(arrow_type).simpleString()
-
-
-def overlapped(jobs: Iterable[Callable[[], _Result]]) -> Iterator[_Result]:
-    """Runs two batches at a time, in order, so that one is decoded while the GPU has the other."""
-    with ThreadPoolExecutor(2) as pool:
-        pending: deque[Future[_Result]] = deque()
-        for job in jobs:
-            pending.append(pool.submit(job))
-            if len(pending) > 2:
-                yield pending.popleft().result()
-        yield from (future.result() for future in pending)

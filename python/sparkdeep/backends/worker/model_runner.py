@@ -58,10 +58,16 @@ class ModelRunner:
         self._batch_size = min(asked or most, most)
         return self._batch_size
 
+    def model(self) -> LoadedModel:
+        """Call this on the task's thread."""
+        return loading.load(self._function.model, self._gpu)
+
     def prepare(self) -> Callable[[Sequence[pa.Array]], pa.Array]:
         """A function of a batch with no nulls, for any thread. Call this on the task's thread."""
-        compute = partial(self._compute, loading.load(self._function.model, self._gpu))
+        compute = partial(self._compute, self.model())
         history, scope = self._history, f"{self._json} {self._gpu}"
+        if not remembered.is_possible():
+            return compute
         if self._function.cache_bytes:
             store = remembered.feature_cache(self._function.cache_bytes)
         elif self._query and (history.is_worth_remembering or history.first_rows_left > 0):
@@ -72,10 +78,11 @@ class ModelRunner:
 
     def _compute(self, model: LoadedModel, columns: Sequence[pa.Array]) -> pa.Array:
         start, rows, history = time.perf_counter(), len(columns[0]), self._history
-        results = self._function.inference.run(columns, model)
+        results = self._function.inference.run(columns, model, self._function.batch_size)
         seconds, result_bytes = time.perf_counter() - start, max(results.nbytes, rows)
-        history.pace = Pace(seconds / rows, result_bytes / rows)
-        cost = remembered.seconds_for(rows, sum(each.nbytes for each in columns), result_bytes)
+        input_bytes = sum(each.nbytes for each in columns)
+        history.pace = Pace(seconds / rows, input_bytes / rows, result_bytes / rows)
+        cost = remembered.seconds_for(rows, input_bytes, result_bytes)
         history.is_worth_remembering = cost <= _MAX_REMEMBERING_SHARE * seconds
         history.first_rows_left -= max(rows, _FIRST_ROWS * result_bytes // _FIRST_BYTES)
         return results

@@ -1,21 +1,29 @@
 """Spares a model the rows whose results one of the executor's Python workers has already."""
 
 import hashlib
+import importlib
 import os
 from collections.abc import Callable, Sequence
-from functools import lru_cache
+from functools import cache, lru_cache
 from typing import Protocol
 
 import pyarrow as pa
 from pyspark import SparkFiles
 
-from sparkdeep.backends.worker.feature_cache import FeatureCache
-from sparkdeep.backends.worker.recent_results import RecentResults
-
 
 class Store(Protocol):
     def get_all(self, keys: list[bytes]) -> list[bytes | None]: ...
     def offer_all(self, entries: list[tuple[bytes, bytes]]) -> None: ...
+
+
+@cache
+def is_possible() -> bool:
+    """The stores are SQLite files. conda's SQLite fails to load after some of pip's libraries."""
+    try:
+        importlib.import_module("sqlite3")
+    except ImportError:
+        return False
+    return True
 
 
 def feature_cache(capacity: int) -> Store:
@@ -28,11 +36,15 @@ def recent_results() -> Store:
 
 @lru_cache(maxsize=1)
 def _feature_cache(spark_folder: str, capacity: int) -> Store:
+    from sparkdeep.backends.worker.feature_cache import FeatureCache
+
     return FeatureCache(os.path.join(spark_folder, "sparkdeep-features.db"), capacity)
 
 
 @lru_cache(maxsize=1)
 def _recent_results(spark_folder: str) -> Store:
+    from sparkdeep.backends.worker.recent_results import RecentResults
+
     return RecentResults(os.path.join(spark_folder, "sparkdeep-recent.db"))
 
 
