@@ -18,7 +18,7 @@ from onnx import helper
 from onnxscript import optimizer
 
 from sparkdeep.authoring import from_text, from_torch, graphs
-from sparkdeep.encoders.text import IDS
+from sparkdeep.encoders.text import IDS, MASK
 from sparkdeep.models.catalog import DATA, WEIGHTS, CatalogEntry, list_models
 from sparkdeep.models.description import DESCRIPTION, GRAPH, format_description
 
@@ -75,17 +75,21 @@ def generate(entry: CatalogEntry, out: Path) -> None:
     if entry.input == "text":
         network = from_text.text_network(name)
         network.save_tokenizer(out)
-        fields, example, free = network.fields, torch.arange(1, 19).reshape(2, 9), {1: "tokens"}
+        fields, free = network.fields, {1: "tokens"}
+        examples = {
+            IDS: torch.arange(1, 19).reshape(2, 9),
+            MASK: torch.ones(2, 9, dtype=torch.long),
+        }
     else:
         timm = name.startswith("timm/")
         network, fields = from_torch.timm_network(name) if timm else _from_dinov2(entry)
-        example, free = torch.zeros(2, *fields["preprocessing"]["input_size"]), {}
+        examples, free = {"image": torch.zeros(2, *fields["preprocessing"]["input_size"])}, {}
     program = torch.onnx.export(
         network.eval(),
-        (example,),
-        input_names=[IDS if entry.input == "text" else "image"],
+        tuple(examples.values()),
+        input_names=list(examples),
         output_names=[name for name in ("scores", "features") if fields.get(name)],
-        dynamic_shapes=(({0: "batch", **free},),),
+        dynamic_shapes=(({0: "batch", **free},) * len(examples),),
         opset_version=from_torch.OPSET,
         dynamo=True,
         optimize=False,  # The optimizer would fold weights into ones that the hub does not have.

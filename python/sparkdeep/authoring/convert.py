@@ -8,7 +8,7 @@ from typing import Any
 
 import onnx
 
-from sparkdeep.authoring import describe, extras, graphs, heads, outputs, verify
+from sparkdeep.authoring import describe, extras, graphs, heads, outputs, padding, verify
 from sparkdeep.authoring.labels import label_list
 from sparkdeep.authoring.prepare import downgraded, prepare
 from sparkdeep.authoring.source import Exported, Request, named_examples
@@ -101,6 +101,9 @@ def convert(
     stored = describe.with_fields(stored, changes)
     if fields["input"] == "text":
         verify.same_texts(stored, exported, origins)
+        padded = describe.with_fields(stored, {"padding_id": stored.describe().padding_id or 0})
+        is_harmless = padding.is_harmless(padded)
+        stored = padded if is_harmless else describe.with_fields(stored, {"padding_id": None})
     return store.write(stored, out)
 
 

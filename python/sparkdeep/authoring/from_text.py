@@ -20,7 +20,7 @@ from transformers import (
 from sparkdeep.authoring import from_torch, heads
 from sparkdeep.authoring.source import Exported, Request
 from sparkdeep.authoring.text_networks import Classification, Embedding, TextNetwork
-from sparkdeep.encoders.text import IDS
+from sparkdeep.encoders.text import IDS, MASK
 
 _EXPORTABLE = {"attn_implementation": "eager", "dtype": torch.float32}
 
@@ -30,10 +30,10 @@ def from_text(source: Any, request: Request) -> Exported:
     with torch.inference_mode(False):  # A classifier's features are found by their gradient.
         network = text_network(source, settings, request.scores_described)
     network.save_tokenizer(request.graph.parent)
-    example = network.example()
-    exported = from_torch.export(network, [IDS], [example], [[0, 1]], request.graph)
+    examples = network.examples()
+    exported = from_torch.export(network, [IDS, MASK], examples, [[0, 1]] * 2, request.graph)
     fields = {"input": "text"} | network.fields
-    return replace(exported, examples=[example], fields=fields, run_text=network.run_text)
+    return replace(exported, examples=examples, fields=fields, run_text=network.run_text)
 
 
 def text_network(

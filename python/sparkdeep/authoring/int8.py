@@ -66,7 +66,9 @@ def write(model: StoredModel, feeds: list[Feeds] | None, folder: Path) -> None:
     graphs.prune(result.graph)
     _drop_unused_domains(result)
     onnx.save(result, folder / GRAPH, save_as_external_data=True, location=_WEIGHTS)
-    fields = json.loads((model.folder / DESCRIPTION).read_bytes()) | {"sparse_inputs": None}
+    # The ranges of int8 are measured with no padding, and so have no room for a mask's values.
+    dropped = {"sparse_inputs": None, "padding_id": None}
+    fields = json.loads((model.folder / DESCRIPTION).read_bytes()) | dropped
     (folder / DESCRIPTION).write_text(format_description(fields))
     if tokenizer := model.describe().tokenizer:
         disk.link_or_copy(model.folder / tokenizer, folder / tokenizer)

@@ -21,7 +21,7 @@ _NO_TOKEN = -1
 
 
 class TextNetwork(from_torch.Network):
-    """It takes token ids alone: texts are never padded, and so need no mask.
+    """It takes token ids and their mask, so that texts can be padded for a GPU.
 
     `fields` is its description, in which the user's `settings` replace the model's own.
     """
@@ -39,6 +39,7 @@ class TextNetwork(from_torch.Network):
         chosen = {key: own[key] if settings.get(key) is None else settings[key] for key in own}
         tokenizer.truncation_side, self.prompt = chosen["truncation_side"], chosen["prompt"]
         self.fields: dict[str, Any] = without_defaults(chosen)
+        self.fields["padding_id"] = tokenizer.pad_token_id or 0
 
     def run_text(self, text: str, max_length: int) -> list[Tensor]:
         """Each output for one text, as the model's own library computes it."""
@@ -48,10 +49,11 @@ class TextNetwork(from_torch.Network):
         options = {"truncation": True, "max_length": max_length, "return_tensors": "pt"}
         return self.tokenizer(self.prompt + text, **options)
 
-    def example(self) -> Tensor:
-        """Two rows of ids, with the special tokens at their ends that some heads look for."""
+    def examples(self) -> list[Tensor]:
+        """Two rows of ids, with the special tokens that some heads look for, and their mask."""
         ids = self.tokenize(_EXAMPLE_TEXT, self.fields["max_length"])["input_ids"][0].tolist()
-        return np.array([ids, [ids[0], *reversed(ids[1:-1]), ids[-1]]])
+        rows = np.array([ids, [ids[0], *reversed(ids[1:-1]), ids[-1]]])
+        return [rows, np.ones_like(rows)]
 
     def save_tokenizer(self, folder: Path) -> None:
         if not self.tokenizer.is_fast:
@@ -94,8 +96,8 @@ class Embedding(TextNetwork):
 
     def named(self, *inputs: Any) -> dict[str, Any]:
         values = {
-            "token_embeddings": self.net[0].auto_model(*inputs)[0],
-            "attention_mask": torch.ones_like(inputs[0]),
+            "token_embeddings": self.net[0].auto_model(inputs[0], attention_mask=inputs[1])[0],
+            "attention_mask": inputs[1],
             "prompt_length": self._prompt_tokens,
         }
         for step in self._steps:
@@ -139,7 +141,7 @@ class Classification(TextNetwork):
         }
 
     def named(self, *inputs: Any) -> dict[str, Any]:
-        return self._outputs(input_ids=inputs[0])
+        return self._outputs(input_ids=inputs[0], attention_mask=inputs[1])
 
     def run_text(self, text: str, max_length: int) -> list[Tensor]:
         with torch.no_grad():
@@ -163,7 +165,7 @@ class Classification(TextNetwork):
         BERT reads the first, a decoder the last, and some models the mean of all. A model that
         does none of these gets no features.
         """
-        ids = torch.tensor(self.example()[:1])
+        ids = torch.tensor(self.examples()[0][:1])
         with torch.enable_grad():
             scores, vectors = self._scores_and_vectors(input_ids=ids)
             (gradient,) = torch.autograd.grad(scores[0, 0], vectors, allow_unused=True)
