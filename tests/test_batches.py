@@ -11,7 +11,7 @@ import sparkdeep
 from images import plain, table
 from sparkdeep import Predictor
 from sparkdeep.backends.driver.jvm import JvmBackend
-from sparkdeep.backends.session import SPARK_VERSION
+from sparkdeep.backends.session import spark_version
 from sparkdeep.backends.worker.recent_results import RecentResults
 from tensors import plain_onnxruntime, random, write
 
@@ -106,7 +106,7 @@ def test_a_result_is_exploded_after_one_run(spark, backend, tmp_path):
     results = spark.range(200).select(Predictor(graph, backend=backend)("id").alias("y"))
     exploded = results.select(F.explode("y"))
     assert 75 < len(exploded.collect()) < 125  # Two runs would leave about 50.
-    if backend == "python" and SPARK_VERSION >= (4, 2):
+    if backend == "python" and spark_version(spark) >= (4, 2):
         assert exploded._jdf.queryExecution().executedPlan().toString().count("EvalPython") == 1
 
 

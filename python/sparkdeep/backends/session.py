@@ -7,11 +7,6 @@ from typing import Any
 import pyspark
 from pyspark.sql import SparkSession
 
-SPARK_VERSION = tuple(int(part) for part in pyspark.__version__.split(".")[:2])
-_ARROW = "spark.sql.execution.arrow"
-_ROWS_OF_FILES = "16"
-_ROWS_OF_PIXELS = "1"
-
 
 def active_session() -> SparkSession | None:
     """This thread's session, or else the process's. It starts none."""
@@ -31,6 +26,23 @@ def is_connect(spark: SparkSession) -> bool:
     return type(spark).__module__.startswith("pyspark.sql.connect")
 
 
+def spark_version(spark: Any) -> tuple[int, ...]:
+    """Such as `(3, 5)`. On Connect it is the older of the client's and the server's."""
+    if "_sparkdeep_version" not in vars(spark):  # Asking a server takes a request.
+        versions = (text.split(".")[:2] for text in (spark.version, pyspark.__version__))
+        spark._sparkdeep_version = min(tuple(map(int, parts)) for parts in versions)
+    version: tuple[int, ...] = spark._sparkdeep_version
+    return version
+
+
+def setting(spark: SparkSession, key: str) -> str | None:
+    """None too where the platform refuses to tell it, as serverless ones do for most."""
+    try:
+        return spark.conf.get(key, None)
+    except pyspark.errors.PySparkException:
+        return None
+
+
 def active_context() -> Any:
     """The running classic SparkContext, which may have no session, or None."""
     return getattr(getattr(pyspark, "SparkContext", None), "_active_spark_context", None)
@@ -40,34 +52,14 @@ def is_local(context: Any) -> bool:
     return bool(context.master.partition("[")[0] == "local")
 
 
+def is_local_session(spark: SparkSession) -> bool:
+    """Whether tasks run in the JVM that this process started."""
+    return not is_connect(spark) and is_local(spark.sparkContext)
+
+
 def prepare_workers() -> None:
     """In local mode, has workers run this Python. Spark's default is the `python3` on the PATH,
     which may not have sparkdeep."""
     context = active_context()
     if context is not None and is_local(context) and "PYSPARK_PYTHON" not in os.environ:
         context.pythonExec = sys.executable
-
-
-def limit_arrow_batches(spark: SparkSession) -> None:
-    """Stops Spark from sending a Python worker more photos at once than the heap can hold.
-
-    Which settings do that depends on the version of Spark. A user's own values stay.
-    """
-    if SPARK_VERSION < (4, 0):
-        defaults = {"maxRecordsPerBatch": _ROWS_OF_FILES}
-    else:
-        defaults = {"maxBytesPerBatch": str(16 << 20)}
-    if SPARK_VERSION >= (4, 1):
-        defaults["pythonUDF.columnarInput.enabled"] = "false"
-    for name, value in defaults.items():
-        key = f"{_ARROW}.{name}"
-        if spark.conf.get(key, None) is None:
-            spark.conf.set(key, value)
-
-
-def limit_arrow_batches_of_pixels(spark: SparkSession) -> None:
-    """Spark 3.5 counts a batch in rows, so the limit that suits files is too high for pixels."""
-    limit_arrow_batches(spark)
-    key = f"{_ARROW}.maxRecordsPerBatch"
-    if SPARK_VERSION < (4, 0) and spark.conf.get(key) == _ROWS_OF_FILES:
-        spark.conf.set(key, _ROWS_OF_PIXELS)

@@ -5,6 +5,7 @@ from typing import Any
 
 from pyspark.sql import SparkSession
 
+from sparkdeep.backends.session import setting
 from sparkdeep.stages.content_stage import ContentStage
 
 _CACHE_SIZE = "spark.sparkdeep.featureCacheSize"
@@ -21,10 +22,10 @@ class _Featurizer(ContentStage):
         return "features"
 
     def _options(self, spark: SparkSession) -> dict[str, Any]:
-        setting = str(spark.conf.get(_CACHE_SIZE, "128m"))
-        size = re.fullmatch(r"(\d+)([kmgt]?)b?", setting.strip().lower())
+        text = setting(spark, _CACHE_SIZE) or "128m"
+        size = re.fullmatch(r"(\d+)([kmgt]?)b?", text.strip().lower())
         if size is None:
-            raise ValueError(f"{_CACHE_SIZE} must be a size such as 512m, or 0, not {setting!r}.")
+            raise ValueError(f"{_CACHE_SIZE} must be a size such as 512m, or 0, not {text!r}.")
         return {"cache_bytes": int(size[1]) << 10 * ("kmgt".index(size[2]) + 1 if size[2] else 0)}
 
 

@@ -3,10 +3,11 @@
 import re
 from collections.abc import Mapping
 
+from pyspark.errors import PySparkException
 from pyspark.sql import SparkSession
 
 from sparkdeep.backends.driver.hadoop import driver_heap, hadoop_setting, working_directory
-from sparkdeep.backends.session import is_connect
+from sparkdeep.backends.session import is_connect, setting
 from sparkdeep.models.constants import constant
 from sparkdeep.reading.file_reader import FileReader
 from sparkdeep.reading.stores import Stores
@@ -24,18 +25,17 @@ _S3_SETTINGS = {
 def file_reader(spark: SparkSession, options: Mapping[str, str] | None = None) -> FileReader:
     """With the session's Hadoop settings, over which `options` win."""
 
-    def setting(key: str) -> str | None:
+    def own(key: str) -> str | None:
         return (
             (options or {}).get(key)
-            or spark.conf.get(key, None)
-            or spark.conf.get(f"spark.hadoop.{key}", None)
+            or setting(spark, key)
+            or setting(spark, f"spark.hadoop.{key}")
             or (None if is_connect(spark) else hadoop_setting(spark, key))
         )
 
-    # On Connect, only this statement sees the server's core-site.xml.
-    default = setting("fs.defaultFS") or spark.sql("SET fs.defaultFS").collect()[0].value
+    default = own("fs.defaultFS") or _default_file_system_of_server(spark)
     is_remote = "://" in default and not default.startswith("file:")
-    s3 = {name: setting(f"fs.s3a.{key}") for key, name in _S3_SETTINGS.items()}
+    s3 = {name: own(f"fs.s3a.{key}") for key, name in _S3_SETTINGS.items()}
     s3["scheme"] = "http" if s3["scheme"] == "false" else None
     stores = Stores(
         default_uri=default if is_remote else "file:///",
@@ -45,13 +45,21 @@ def file_reader(spark: SparkSession, options: Mapping[str, str] | None = None) -
     return FileReader(max_file_bytes(spark), stores)
 
 
+def _default_file_system_of_server(spark: SparkSession) -> str:
+    """On Connect, only this statement sees the server's core-site.xml. A platform may refuse it."""
+    try:
+        return str(spark.sql("SET fs.defaultFS").collect()[0].value)
+    except PySparkException:
+        return "file:///"
+
+
 def max_file_bytes(spark: SparkSession) -> int:
     """The size of the largest file that is read. Scala's `ReadFunction` has the same rule."""
-    local = (spark.conf.get("spark.master", None) or "").partition("[")[0] == "local"
+    local = (setting(spark, "spark.master") or "").partition("[")[0] == "local"
     if local and not is_connect(spark):
         heap = driver_heap(spark)
     else:
-        setting = spark.conf.get(f"spark.{'driver' if local else 'executor'}.memory", None) or "1g"
-        number, unit = re.findall(r"(\d+)(\w?)", setting.lower())[0]
+        size = setting(spark, f"spark.{'driver' if local else 'executor'}.memory") or "1g"
+        number, unit = re.findall(r"(\d+)(\w?)", size.lower())[0]
         heap = int(number) * 1024 ** "bkmgtp".index(unit or "m")
     return min(heap // constant("files.in_heap"), constant("files.max_bytes"))

@@ -1,48 +1,51 @@
 """The pure-Python backend: functions as Python UDFs."""
 
-from collections.abc import Iterable, Iterator
-from dataclasses import replace
+import json
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
+from dataclasses import dataclass, replace
 from typing import Any
 
 from pyspark.sql import Column, SparkSession
 from pyspark.sql import functions as F
-from pyspark.sql import types as T
 
 from sparkdeep.backends.driver.files import file_reader
+from sparkdeep.backends.driver.jar_backend import JarBackend, checked_once
 from sparkdeep.backends.session import (
-    SPARK_VERSION,
-    active_session,
-    limit_arrow_batches,
-    limit_arrow_batches_of_pixels,
+    is_local_session,
     prepare_workers,
     session,
+    spark_version,
 )
-from sparkdeep.backends.shipping.functions import (
-    IMAGE_STRUCT,
-    ModelRowFunction,
-    ReadFunction,
-    RowFunction,
-)
+from sparkdeep.backends.shipping.functions import IMAGE_ERROR, ReadFunction, RowFunction
 from sparkdeep.backends.worker import udfs
-from sparkdeep.encoders.encoder import Argument
 from sparkdeep.encoders.image import IMAGE
+from sparkdeep.errors import BackendError
+from sparkdeep.models.constants import words
 
 
+@dataclass(frozen=True)
 class PythonBackend:
+    """It needs no jar. Where `find_jars` gives one, that checks the columns' types before any job,
+    and keeps our Arrow batches short, which Python alone could do only for the whole session."""
+
+    find_jars: Callable[[], JarBackend] | None = None
+    instead_of_jvm: str | None = None  # Why `auto` passed over the JVM backend.
+
     name = "python"
 
     def call(self, function: RowFunction, *columns: Column) -> Column:
-        result = _udf(function, active_session())(*map(_checked, columns, function.arguments))
-        if function.data_type == IMAGE_STRUCT and SPARK_VERSION < (4, 1):
-            # Pixels come through pandas, which has a null struct as a struct of nulls. A plain UDF
-            # would send a hundred decoded photos back at once.
-            result = F.when(result["height"].isNotNull(), result)
-        elif function.name == "try_read_file" and SPARK_VERSION < (4, 1):
-            result = F.when(columns[0].isNotNull(), result)
-        return _named(function.name, columns, _kept_out_of_filters(result))
+        spark = session()
+        rules = function.rules_for(len(columns))
+        jars = self._helping_jars(spark)
+        result: Column = _udf(function, spark, jars)(*columns)
+        if jars is None:
+            return result
+        texts = json.dumps([(rule.type_pattern, rule.expected) for rule in rules])
+        return jars.call_python(_kept_out_of_filters(result, spark), result, texts)
 
     def register(self, function: RowFunction, name: str, spark: SparkSession) -> None:
-        spark.udf.register(name, _udf(function, spark))
+        spark.udf.register(name, _udf(function, spark, self._helping_jars(spark)))
 
     def predict(self, function: RowFunction, items: Iterable[Any]) -> Iterator[Any]:
         return udfs.on_items(function, items)
@@ -52,49 +55,51 @@ class PythonBackend:
         function = ReadFunction.of(reader, "give reasons" if gives_reasons else "missing is null")
         return self.call(function, path)
 
+    def _helping_jars(self, spark: SparkSession) -> JarBackend | None:
+        """On a cluster, whose Spark may be a vendor's own, a tiny job tries them with a UDF."""
+        if self.find_jars is None:
+            return None
+        with suppress(BackendError):
+            jars = self.find_jars()
+            checked_once(spark, "workers with jars", lambda: check_workers(spark, jars))
+            return jars
+        try:
+            checked_once(spark, "workers", lambda: check_workers(spark, None))
+        except BackendError as error:
+            if self.instead_of_jvm is None:
+                raise
+            raise BackendError(f"Neither backend can run. {self.instead_of_jvm} {error}") from None
+        return None
 
-def _checked(column: Column, argument: Argument) -> Column:
-    """`column`, or an error from Spark's analyzer. A Python UDF cannot state its argument's type,
-    so this looks the column up in a struct whose field is named by that type."""
-    actual = F.typeof(column)
-    name = F.when(actual.rlike(f"^(?:{argument.type_pattern})$"), "input").otherwise(
-        F.concat(F.lit(f"{argument.expected}, but this is "), actual)
-    )
-    return F.named_struct(name, column)["input"]
+
+def check_workers(spark: SparkSession, jars: JarBackend | None) -> None:
+    if is_local_session(spark):
+        return
+    try:
+        spark.range(0, 1, 1, 1).select(_udf(IMAGE_ERROR, spark, jars)(F.lit(b""))).collect()
+    except Exception as error:  # They differ between Sparks, and between classic and Connect.
+        lines = [line.strip() for line in str(error).splitlines() if line.strip()]
+        cause = next((line for line in reversed(lines) if "Error: " in line), lines[0])
+        raise BackendError(
+            f"The executors' Python cannot run sparkdeep. Install it there. ({cause[:300]})"
+        ) from None
 
 
-def _named(function: str, arguments: Iterable[Column], result: Column) -> Column:
-    """Spark's own name for the result would spell out the whole type check."""
-    names = (repr(column).removeprefix("Column<'").removesuffix("'>") for column in arguments)
-    return result.alias(f"{function}({', '.join(names)})")
-
-
-def _kept_out_of_filters(result: Column) -> Column:
+def _kept_out_of_filters(result: Column, spark: SparkSession) -> Column:
     """Spark copies a Python UDF into each filter on its result. From 4.2 it does not if the column
     also has a regular expression. This one is reached only by a null, which it leaves a null."""
-    if SPARK_VERSION < (4, 2):
+    if spark_version(spark) < (4, 2):
         return result
     return F.coalesce(result, F.when(result.cast("string").rlike("."), result))
 
 
-def _udf(function: RowFunction, spark: SparkSession | None) -> Any:
+def _udf(function: RowFunction, spark: SparkSession, jars: JarBackend | None) -> Any:
     prepare_workers()
-    if spark is not None and function.arguments == (IMAGE,):
+    if function.arguments == (IMAGE,):
         function = replace(function, files=file_reader(spark))
+    has_arrow_udfs = spark_version(spark) >= (4, 1)
+    run: Any = (udfs.for_arrow if has_arrow_udfs else udfs.for_pandas)(function)
+    if jars is not None:
+        run.mark = words("python.mark")[0]  # It is pickled with the function.
     makers: Any = F  # Its type stubs leave out the vectorised UDFs.
-    if SPARK_VERSION < (4, 1) and not all(each.survives_pandas for each in function.arguments):
-        return _row_udf(function, over_arrow=False)
-    if spark is not None:
-        limit_arrow_batches(spark)
-        if function.data_type == IMAGE_STRUCT:
-            limit_arrow_batches_of_pixels(spark)
-    if SPARK_VERSION >= (4, 1):
-        return makers.arrow_udf(udfs.for_arrow(function), function.data_type)
-    if isinstance(function.data_type, T.StructType) and isinstance(function, ModelRowFunction):
-        # A pandas UDF cannot give a null struct.
-        return _row_udf(function, over_arrow=SPARK_VERSION >= (4, 0))
-    return makers.pandas_udf(udfs.for_pandas(function), function.data_type)
-
-
-def _row_udf(function: RowFunction, over_arrow: bool) -> Any:
-    return F.udf(udfs.for_rows(function, over_arrow), function.data_type, useArrow=over_arrow)
+    return (makers.arrow_udf if has_arrow_udfs else makers.pandas_udf)(run, function.data_type)

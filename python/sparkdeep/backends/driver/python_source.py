@@ -13,7 +13,7 @@ from pyspark.sql import functions as F
 
 from sparkdeep.backends.driver.files import file_reader
 from sparkdeep.backends.driver.python import PythonBackend
-from sparkdeep.backends.session import is_connect, prepare_workers
+from sparkdeep.backends.session import is_connect, prepare_workers, setting
 from sparkdeep.backends.shipping.file_source import FileSource
 from sparkdeep.backends.shipping.functions import ReadFunction
 from sparkdeep.backends.worker.listing import LISTED, MEMBERS, NO_SUCH_PATH, WorkerListing
@@ -78,7 +78,7 @@ def _listing(spark: SparkSession, source: FileSource) -> WorkerListing:
         time = datetime.fromisoformat(options[name])
         return (time if time.tzinfo else time.replace(tzinfo=ZoneInfo(zone))).timestamp()
 
-    by_default = spark.conf.get("spark.sql.files.ignoreMissingFiles")
+    by_default = setting(spark, "spark.sql.files.ignoreMissingFiles")
     return WorkerListing(
         file_reader(spark, options),
         FileNames(options.get("pathGlobFilter"), source.only_images),

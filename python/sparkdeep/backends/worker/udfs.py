@@ -1,9 +1,9 @@
 """A row function in each of the forms that Spark calls."""
 
-import itertools
 import traceback
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
+from functools import partial
 from typing import Any
 
 import pyarrow as pa
@@ -41,41 +41,18 @@ def for_arrow(function: RowFunction) -> Callable[..., Any]:
 
 
 def for_pandas(function: RowFunction) -> Callable[..., Any]:
-    """For a function of one column. A null struct comes out as a struct of nulls."""
     import pandas as pd
 
-    def columns(batch: Any) -> Iterator[list[pa.Array]]:
-        if isinstance(batch, pd.DataFrame):  # Here a null struct is a row of missing fields.
-            records = batch.astype(object).where(batch.notna(), None).to_dict("records")
-            batch = [r if any(v is not None for v in r.values()) else None for r in records]
-        return to_columns(function, batch)
-
     def run(batches: Iterator[pd.Series]) -> Iterator[pd.Series]:
-        inputs = itertools.chain.from_iterable(map(columns, batches))
-        for results in _sent_at_once(run_batches(function, inputs)):
-            if pa.types.is_struct(results.type):
-                fields = pa.table(results.flatten(), [field.name for field in results.type])
-                yield fields.to_pandas(integer_object_nulls=True)
-            else:
-                yield results.to_pandas()
+        from sparkdeep.backends.worker import past_pandas
+
+        yield from _sent_at_once(past_pandas.run(partial(run_batches, function), batches))
 
     run.__name__ = function.name
     return run
 
 
-def for_rows(function: RowFunction, over_arrow: bool) -> Callable[..., Any]:
-    """Without Arrow, Spark holds a hundred results at once, so they must be compact."""
-
-    def run(*values: Any) -> Any:
-        columns = to_columns(function, [values if len(values) > 1 else values[0]])
-        (results,) = run_batches(function, columns)
-        return as_collected(results, packed=not over_arrow)[0]
-
-    run.__name__ = function.name
-    return run
-
-
-def _sent_at_once(results: Iterator[pa.Array]) -> Iterator[pa.Array]:
+def _sent_at_once(results: Iterator[Any]) -> Iterator[Any]:
     """The JVM keeps each row until its result is back, and a worker sends nothing until it has
     64 KB. Small results of large rows would fill the heap. Only Spark's frames have the stream."""
     streams = (frame.f_locals.get("outfile") for frame, _ in traceback.walk_stack(None))

@@ -2,8 +2,14 @@ package sparkdeep.catalyst
 
 import org.apache.spark.sql.SparkSession
 import org.apache.spark.sql.catalyst.expressions._
-import org.apache.spark.sql.catalyst.plans.logical.{LogicalPlan, Project, UnaryNode}
+import org.apache.spark.sql.catalyst.plans.logical.{
+  ArrowEvalPython,
+  LogicalPlan,
+  Project,
+  UnaryNode
+}
 import org.apache.spark.sql.execution.{ProjectExec, SparkPlan, SparkStrategy}
+import org.apache.spark.sql.sparkdeep.BoundedArrowUdf
 
 import sparkdeep.execution.{ReadFunction, RowFunction}
 
@@ -20,6 +26,13 @@ private[sparkdeep] object Batching extends SparkStrategy {
     hooks.extraOptimizations = including(hooks.extraOptimizations, LiftCalls, LargeValues)
   }
 
+  def uninstall(spark: SparkSession): Unit = synchronized {
+    def isOthers(hook: AnyRef): Boolean = !hook.getClass.getName.startsWith("sparkdeep.")
+    val hooks = spark.experimental
+    hooks.extraStrategies = hooks.extraStrategies.filter(isOthers)
+    hooks.extraOptimizations = hooks.extraOptimizations.filter(isOthers)
+  }
+
   def apply(plan: LogicalPlan): Seq[SparkPlan] = plan match {
     // A projection that only passes the result on would copy every row once more, into its own
     // buffer. So its other columns are computed under the operator.
@@ -34,7 +47,9 @@ private[sparkdeep] object Batching extends SparkStrategy {
       Seq(ProjectExec(columns, exec(node, node.child.output.filter(project.references.contains))))
     case node: Batched           => Seq(exec(node, node.child.output))
     case HeapGate(growth, child) => Seq(HeapGateExec(growth, planLater(child)))
-    case _                       => Nil
+    case udf: ArrowEvalPython if udf.udfs.exists(PythonCall.isMarked) =>
+      Seq(BoundedArrowUdf(udf, planLater(udf.child), PythonCall.MaxBatchBytes))
+    case _ => Nil
   }
 
   private def isResult(column: Expression, node: Batched): Boolean = column match {

@@ -22,6 +22,16 @@ private[sparkdeep] object Expressions {
   def register(spark: SparkSession, name: String, function: RowFunction): Unit =
     spark.sessionState.functionRegistry
       .createOrReplaceTempFunction(name, ModelCall.of(function, _), "scala_udf")
+
+  /** Puts a `PythonCall` around a UDF of the Python backend. */
+  def callPython(replacement: Column, udf: Column, rules: String): Column =
+    Columns.map(Seq(replacement, udf))(PythonCall.of(rules))
+
+  /** As a SQL function of the same three arguments. */
+  def registerPythonCall(spark: SparkSession, name: String): Unit = {
+    def build(all: Seq[Expression]): Expression = PythonCall.of(all(2).eval().toString)(all)
+    spark.sessionState.functionRegistry.createOrReplaceTempFunction(name, build, "scala_udf")
+  }
 }
 
 /**
@@ -50,13 +60,15 @@ private[catalyst] final case class ModelCall(function: RowFunction, inputs: Seq[
       .fold[TypeCheckResult](TypeCheckResult.TypeCheckSuccess)(TypeCheckResult.TypeCheckFailure)
   }
 
-  private def orNull(values: Array[Any]): Any =
-    if (values.contains(null)) null
+  private def orNull(values: Array[Any]): Any = {
+    val input = if (!function.takesNulls && values.contains(null)) null else reader(values)
+    if (input == null) null
     else {
       val worker = function.open(Option(TaskContext.get()))
-      try worker.run(Vector(reader(values)), new BatchStats).head
+      try worker.run(Vector(input), new BatchStats).head
       finally worker.close()
     }
+  }
 
   def eval(row: InternalRow): Any = orNull(inputs.map(_.eval(row)).toArray)
 
