@@ -76,7 +76,9 @@ lazy val spark3On213 = (project in file("jvm/spark3")).settings(
   sparkVersion := spark3,
   stageSpark := {
     val ours = (Runtime / managedClasspath).value.files.filter { jar =>
-      libraries.exists(library => jar.getName.startsWith(library.name)) || jar.getPath.contains("djl")
+      libraries.exists(library => jar.getName.startsWith(library.name)) || jar.getPath.contains(
+        "djl"
+      )
     }
     val spark = (Compile / managedClasspath).value.files.diff(ours)
     IO.copy(spark.map(jar => jar -> target.value / "spark" / jar.getName))

@@ -1,11 +1,13 @@
 """What `test_connect.py` runs as a client, in a process that has no JVM."""
 
+import os
 import zipfile
+from pathlib import Path
 
 import numpy as np
 import pytest
 from pyspark.errors import AnalysisException
-from pyspark.ml import Pipeline
+from pyspark.ml import Pipeline, PipelineModel
 from pyspark.ml.classification import LogisticRegression
 from pyspark.ml.linalg import Vectors
 from pyspark.sql import SparkSession
@@ -14,6 +16,8 @@ from pyspark.sql import functions as F
 import sparkdeep
 from images import plain
 from tensors import identity
+
+BACKEND = os.environ["EXPECTED_BACKEND"]
 
 
 @pytest.fixture(scope="module")
@@ -31,7 +35,11 @@ def photos(spark, tmp_path):
 
 def test_predictors(spark, photos, colours, tmp_path):
     classify = sparkdeep.Classifier(colours)
-    assert classify.backend == "python"
+    assert classify.backend == BACKEND
+    labelled = photos.select(classify("content"))
+    assert labelled.columns == [f"{colours}(content)"]
+    assert ("EvalPython" in labelled._explain_string()) == (BACKEND == "python")
+    assert classify.predict([plain("red"), None])[0][0].label == "red"
     expected = [("blue", "blue"), ("red", "red")]
     assert sorted(photos.select("folder", classify("content")[0].label).collect()) == expected
     classify.register("colour")
@@ -42,6 +50,29 @@ def test_predictors(spark, photos, colours, tmp_path):
     with pytest.raises(sparkdeep.NoImagesError):
         sparkdeep.read_images(tmp_path / "gone")
     assert "blue" in sparkdeep.show(photos)._repr_html_()
+
+
+def test_every_kind_of_function(spark, photos, colours, tmp_path):
+    before = spark.sql("SET").collect()
+    pixels = sparkdeep.decode_image(sparkdeep.try_read_file("path").content)
+    both = sparkdeep.Predictor(colours, ["features", "error"])(pixels)
+    words = F.size(sparkdeep.Embedder("MiniLM")("folder"))
+    numbers = sparkdeep.Predictor(identity(tmp_path / "m.onnx", "float[n, 2]"))(F.lit(1), F.lit(2))
+    result = photos.where("folder = 'red'").select(
+        both, words, numbers, sparkdeep.image_error("content")
+    )
+    assert result.collect() == [(([1, 0, 0], None), 384, [1, 2], None)]
+    assert ("EvalPython" in result._explain_string()) == (BACKEND == "python")
+    on_python = sparkdeep.Classifier(colours, backend="python")
+    assert photos.where(on_python("content")[0].label == F.col("folder")).count() == 2
+    stream = sparkdeep.read_images(tmp_path / "red", stream=True)
+    writer = stream.select(sparkdeep.Classifier(f"file:{colours}")("content")[0].label).writeStream
+    writer.format("memory").queryName("seen").trigger(availableNow=True).start().awaitTermination()
+    assert spark.table("seen").collect() == [("red",)]
+    assert spark.sql("SET").collect() == before
+    if BACKEND == "python":
+        with pytest.raises(sparkdeep.BackendError, match="not on the classpath"):
+            sparkdeep.Classifier(colours, backend="jvm")("content")
 
 
 def test_no_file_is_lost(spark, tmp_path):
@@ -71,6 +102,16 @@ def test_stages(spark, photos, colours, tmp_path):
     labelled = photos.withColumn("label", (F.col("folder") == "red").cast("double"))
     fitted = Pipeline(stages=[featurizer, LogisticRegression(maxIter=3)]).fit(labelled)
     assert fitted.transform(labelled).where("prediction = label").count() == 2
+    fitted.save(str(tmp_path / "fitted"))
+    loaded = PipelineModel.load(str(tmp_path / "fitted"))
+    assert loaded.transform(labelled).where("prediction = label").count() == 2
+    for _ in range(2):
+        featurizer.write().overwrite().save(str(tmp_path / "stage"))
+    with pytest.raises(FileExistsError):
+        featurizer.save(str(tmp_path / "stage"))
+    assert sparkdeep.DeepImageFeaturizer.load(str(tmp_path / "stage")).uid == featurizer.uid
+    released = PipelineModel.load(str(Path(__file__).parent / "saved/format-1-other-stages"))
+    assert len(released.stages) == 3
     predictor = sparkdeep.DeepImagePredictor(inputCol="content", outputCol="y", modelName=colours)
     decoded = predictor.setDecodePredictions(True).transform(photos)
     assert decoded.where("y[0].description = folder").count() == 2

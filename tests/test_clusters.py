@@ -103,9 +103,10 @@ def test_an_assigned_gpu_is_never_passed_over(colours, tmp_path):
                 photos.select(sparkdeep.Classifier(sys.argv[1], backend=backend)("content")).first()
             except Exception as error:
                 print(*(s for s in ("onnxruntime_gpu:1.28.0", "sparkdeep[gpu]") if s in str(error)))
+        print(sparkdeep.Classifier(sys.argv[1]).backend)  # The JVM has no CUDA here.
     """
     output = python(code, colours, cwd=tmp_path, PYSPARK_PYTHON=sys.executable).stdout
-    assert output.split() == ["red", "onnxruntime_gpu:1.28.0", "red", "sparkdeep[gpu]"]
+    assert output.split() == ["red", "onnxruntime_gpu:1.28.0", "red", "sparkdeep[gpu]", "python"]
 
 
 def test_a_jar_of_another_version(tmp_path):

@@ -83,7 +83,9 @@ def test_wrong_options_fail_before_spark_starts(tmp_path, monkeypatch, capsys, o
 
 def test_doctor(tmp_path):
     report = run("sparkdeep", "doctor", cwd=tmp_path).stdout
-    assert re.search(r"ok +JVM natives +ONNX Runtime 1.28.0.*ok +backend +jvm", report, re.S)
+    assert re.search(
+        r"ok +JVM natives +ONNX Runtime.*ok +backend +jvm for images, text", report, re.S
+    )
     broken = run("sparkdeep", "doctor", cwd=tmp_path, check=False, JAVA_HOME=str(tmp_path))
     assert broken.returncode == 1
     assert re.search(r"FAULT +Java .* needs Java 1[17] or later\. Install it", broken.stdout)

@@ -33,8 +33,13 @@ def test_a_client_of_a_server(tmp_path, jars, has_jars):
             "-m",
             "pytest",
             "-q",
-            "--tb=line",
-            *([] if has_jars else ["-k", "no_file_is_lost or predictors"]),
+            "--tb=short",
+            *([] if has_jars else ["-k", "not sql"]),
             ROOT / "tests/connect_client.py",
         ]
-        run(*client, cwd=tmp_path, SPARK_REMOTE=f"sc://localhost:{port}")
+        run(
+            *client,
+            cwd=tmp_path,
+            SPARK_REMOTE=f"sc://localhost:{port}",
+            EXPECTED_BACKEND="jvm" if has_jars else "python",
+        )

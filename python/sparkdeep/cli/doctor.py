@@ -4,20 +4,31 @@ import argparse
 import os
 import sys
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import pyspark
 
 import sparkdeep
+from sparkdeep.backends.driver import choice
 from sparkdeep.backends.driver.jars import jars
-from sparkdeep.backends.session import active_session, prepare_workers, session
+from sparkdeep.backends.driver.python import check_workers
+from sparkdeep.backends.session import active_session, is_connect, prepare_workers, session
 from sparkdeep.cli.local_spark import installed_versions, java_version, start_spark
+from sparkdeep.encoders.image import ImageEncoder
+from sparkdeep.encoders.text import TextEncoder
 from sparkdeep.models import cache, disk
 from sparkdeep.runtime import engine
 
 
+def _java() -> str:
+    return "not needed by a Connect client" if "SPARK_REMOTE" in os.environ else java_version()
+
+
 def _spark() -> str:
+    if "SPARK_REMOTE" in os.environ:
+        return f"{session().version}, through Spark Connect"
     home = os.environ.get("SPARK_HOME")
     if home and not any(Path(home).glob(f"jars/spark-core_*-{pyspark.__version__}.jar")):
         raise sparkdeep.BackendError(
@@ -37,12 +48,9 @@ def _needs_spark() -> Any:
     return session()
 
 
-def _jvm_natives() -> str:
-    from sparkdeep.backends.driver.jvm import JvmBackend
-
-    jvm = JvmBackend(_needs_spark())
-    jvm.start_engine()
-    return jvm.natives()
+def _on_jvm(*libraries: str) -> str:
+    choice.jar_backend(_needs_spark()).check(libraries, where="executor")
+    return "ONNX Runtime, image readers, JNA and tokenizers" if libraries else "a tiny query works"
 
 
 def _python_natives() -> str:
@@ -50,11 +58,16 @@ def _python_natives() -> str:
 
     runtime = engine.onnxruntime()
     gpu = "with" if engine.CUDA in runtime.get_available_providers() else "without"
+    if gpu == "without" and engine.has_gpu_package():
+        raise engine.no_gpu()
     return f"ONNX Runtime {runtime.__version__}, {gpu} CUDA; tokenizers {tokenizers.__version__}"
 
 
 def _workers() -> str:
-    context = _needs_spark().sparkContext
+    if is_connect(spark := _needs_spark()):
+        check_workers(spark, None)
+        return "the server's can run sparkdeep"
+    context = spark.sparkContext
     prepare_workers()
     try:
         found = context.parallelize([0], 1).map(lambda _: __import__("sparkdeep").__version__)
@@ -96,16 +109,30 @@ def check_cache() -> str:
 
 
 def _backend() -> str:
-    from sparkdeep.backends.driver import choice
+    """What `auto` picks, from the checks that it makes itself."""
+    kinds: dict[str, list[str]] = {}
+    for kind, libraries in _LIBRARIES.items():
+        try:
+            _on_jvm("engine", *libraries)
+            kinds.setdefault("jvm", []).append(kind)
+        except sparkdeep.BackendError:
+            kinds.setdefault("python", []).append(kind)
+    return "; ".join(f"{backend} for {', '.join(names)}" for backend, names in kinds.items())
 
-    return choice.choose("auto", active_session(), needs_engine=True).name
 
+_LIBRARIES = {
+    "images": ImageEncoder.jvm_libraries,
+    "text": TextEncoder.jvm_libraries,
+    "tensors": (),
+    "tensors of strings": ("strings",),
+}
 
 _CHECKS: dict[str, Callable[[], str]] = {
-    "Java": java_version,
+    "Java": _java,
     "Spark": _spark,
     "jars": _jars,
-    "JVM natives": _jvm_natives,
+    "JVM plans": _on_jvm,
+    "JVM natives": partial(_on_jvm, "engine", "images", "strings", "tokenizers"),
     "Python natives": _python_natives,
     "Python workers": _workers,
     "cache": check_cache,

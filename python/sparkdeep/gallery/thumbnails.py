@@ -22,7 +22,7 @@ def column(spark: SparkSession, image: Column, rows: int) -> Column:
     whole_bytes = _WHOLE_FILES_BYTES // max(rows, 16)
     options = {"width": _SIZE[0], "height": _SIZE[1], "max_whole_bytes": whole_bytes}
     function = PlainRowFunction("thumbnail", (IMAGE,), BinaryType(), _jpeg_or_notice, options)
-    return choice.choose("auto", spark).call(function, image)
+    return choice.choose("auto", spark, function).call(function, image)
 
 
 def jpeg(value: Any) -> tuple[bytes | None, str | None]:

@@ -12,12 +12,12 @@ def decode_image(col: Column | str, backend: str = "auto") -> Column:
     """Spark's image struct: upright, on white, BGR. Null for an image that cannot be read."""
     spark = session()
     function = decode_image_function(max_bytes=2 * files.max_file_bytes(spark))
-    return choice.choose(backend, spark).call(function, _column(col))
+    return choice.choose(backend, spark, function).call(function, _column(col))
 
 
 def image_error(col: Column | str, backend: str = "auto") -> Column:
     """Why an image cannot be read. Null for one that can."""
-    return choice.choose(backend, session()).call(IMAGE_ERROR, _column(col))
+    return choice.choose(backend, session(), IMAGE_ERROR).call(IMAGE_ERROR, _column(col))
 
 
 def _column(col: Column | str) -> Column:

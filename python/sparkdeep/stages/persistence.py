@@ -12,13 +12,14 @@ from pyspark.ml.util import MLReader, MLWriter
 from sparkdeep.authoring.prepare import prepare
 from sparkdeep.backends.driver.hadoop import HadoopPath
 from sparkdeep.backends.driver.models import own_model
-from sparkdeep.backends.session import session
+from sparkdeep.backends.driver.server_path import ServerPath, stored_path
+from sparkdeep.backends.session import is_connect, session
 from sparkdeep.errors import ModelError
-from sparkdeep.models import disk
 from sparkdeep.stages.has_model import HasModel
 
 FORMAT_VERSION = 1
 _WHERE_IT_RAN = ("backend", "device")
+_Path = HadoopPath | ServerPath
 
 
 class StageWriter(MLWriter):
@@ -26,16 +27,22 @@ class StageWriter(MLWriter):
         super().__init__()
         self._stage = stage
 
+    def _handleOverwrite(self, path: str) -> None:
+        if not is_connect(session()):
+            return super()._handleOverwrite(path)
+        from pyspark.ml.connect.readwrite import RemoteMLWriter  # PySpark's own way needs py4j.
+
+        return RemoteMLWriter.handleOverwrite(str(path), True)
+
     def saveImpl(self, path: str) -> None:
-        spark, stage, target = session(), self._stage, HadoopPath(str(path))
+        spark, stage, target = session(), self._stage, stored_path(str(path))
         if target.exists():
             raise FileExistsError(f"{path} already exists. Use write().overwrite().save(path).")
         own: dict[str, Any] = {"formatVersion": FORMAT_VERSION}
         if stage.isSet(stage.modelName):
             model = stage._model()
             own["modelId"] = model.id
-            for name in disk.names(model.folder):
-                (target / f"model/{name}").upload(model.folder / name)
+            (target / "model").write_model(model)
         record = {
             "class": _class_name(type(stage)),
             "timestamp": int(time.time() * 1000),
@@ -59,7 +66,7 @@ class StageReader(MLReader[Any]):
 
     def load(self, path: str) -> HasModel:
         session()
-        source = HadoopPath(str(path))
+        source = stored_path(str(path))
         with _or_damaged(path):
             file = _find_record(source)
             if file is None:
@@ -101,13 +108,13 @@ def _or_damaged(path: str) -> Iterator[None]:
         raise ModelError(f"The saved stage at {path} is damaged or missing: {error}") from error
 
 
-def _find_record(stage: HadoopPath) -> HadoopPath | None:
+def _find_record(stage: _Path) -> _Path | None:
     """The one line of JSON in which Spark describes a saved stage or pipeline."""
     parts = [name for name in (stage / "metadata").filled_files() if name.startswith("part-")]
     return stage / f"metadata/{parts[0]}" if parts else None
 
 
-def _open_to_scala(inner: HadoopPath, uid: str) -> None:
+def _open_to_scala(inner: _Path, uid: str) -> None:
     """PySpark names the pipelines around a Python stage by their Python classes, which Scala
     rejects, though PySpark reads either name. It has written their records by now."""
     file = _find_record(inner.parent.parent) if inner.parent.name == "stages" else None

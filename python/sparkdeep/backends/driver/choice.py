@@ -2,18 +2,20 @@
 
 import logging
 from functools import cache
-from typing import TYPE_CHECKING
 
 from pyspark.sql import DataFrame, SparkSession
 
-from sparkdeep.backends.driver import connect_source, python_source
+from sparkdeep.backends.driver import python_source
+from sparkdeep.backends.driver.connect import ConnectBackend
+from sparkdeep.backends.driver.jar_backend import JarBackend, Where
 from sparkdeep.backends.driver.python import PythonBackend
 from sparkdeep.backends.session import is_connect
 from sparkdeep.backends.shipping.file_source import FileSource
+from sparkdeep.backends.shipping.functions import ModelRowFunction, RowFunction
 from sparkdeep.errors import BackendError
+from sparkdeep.models.catalog import list_models
 
-if TYPE_CHECKING:
-    from sparkdeep.backends.driver.jvm import JvmBackend
+Backend = JarBackend | PythonBackend
 
 
 def check_name(backend: str) -> None:
@@ -21,47 +23,68 @@ def check_name(backend: str) -> None:
         raise ValueError(f"backend must be 'auto', 'jvm' or 'python', not {backend!r}.")
 
 
+def jar_backend(spark: SparkSession) -> JarBackend:
+    """The jars, attached to a session on which their plans work. Or else `BackendError`."""
+    if is_connect(spark):
+        backend: JarBackend = ConnectBackend(spark)
+    else:
+        from sparkdeep.backends.driver.jvm import JvmBackend  # A Connect client may have no py4j.
+
+        backend = JvmBackend(spark)
+    backend.check()
+    return backend
+
+
 def choose(
-    backend: str, spark: SparkSession | None, needs_engine: bool = False
-) -> "JvmBackend | PythonBackend":
-    """The backend to use on a session. One that is asked for by name never falls back."""
+    backend: str,
+    spark: SparkSession | None,
+    function: RowFunction | None = None,
+    where: Where = "executor",
+) -> Backend:
+    """The backend for a function on a session. One that is asked for by name never falls back."""
     check_name(backend)
-    if backend == "python":
-        return PythonBackend()
-    if spark is None or is_connect(spark):
+    if spark is None:
         if backend == "jvm":
             raise BackendError(
-                "The JVM backend needs a classic SparkSession in this process. Start one, or pass "
-                'backend="python", which also serves Spark Connect.'
+                'The JVM backend needs a SparkSession. Start one, or pass backend="python".'
             )
         return PythonBackend()
-
-    from sparkdeep.backends.driver.jvm import JvmBackend  # A Connect client may have no py4j.
-
+    if backend == "python":
+        return PythonBackend(lambda: jar_backend(spark))
     try:
-        jvm = JvmBackend(spark)
-        if needs_engine:
-            jvm.start_engine()
+        jvm = jar_backend(spark)
+        if backend == "auto":
+            _check(jvm, function, where)
+        elif isinstance(function, ModelRowFunction):
+            # A user who names the JVM may know that the job needs less, such as no WebP decoder.
+            jvm.check(["engine"])
     except BackendError as error:
         if backend == "jvm":
             raise
         _warn_once(str(error))
-        return PythonBackend()
+        return PythonBackend(lambda: jar_backend(spark), instead_of_jvm=str(error))
     return jvm
 
 
+def _check(jvm: JarBackend, function: RowFunction | None, where: Where) -> None:
+    """With no `function`, it is for reading files and URLs."""
+    if not isinstance(function, ModelRowFunction):
+        jvm.check(["images" if function else "http"], "cpu", where)
+        return
+    jvm.check(function.inference.jvm_libraries, function.device, where)
+    if not list_models(name=function.name):
+        jvm.check_graph(function)
+
+
 def read_files(spark: SparkSession, source: FileSource) -> DataFrame:
-    """By Scala's source wherever the jars can load, on Connect too."""
-    if is_connect(spark):
-        try:
-            connect_source.attach(spark)
-        except BackendError as error:
-            _warn_once(str(error))
-        else:
-            return connect_source.read(spark, source)
-    elif not isinstance(backend := choose("auto", spark), PythonBackend):
-        return backend.read_files(source)
-    return python_source.read(spark, source)
+    """By Scala's source wherever the small jar can load."""
+    try:
+        jvm = jar_backend(spark)
+        jvm.check(where="executor")
+    except BackendError as error:
+        _warn_once(str(error))
+        return python_source.read(spark, source)
+    return jvm.read_files(source)
 
 
 @cache

@@ -7,6 +7,8 @@ from typing_extensions import Self
 
 from sparkdeep.backends.session import active_session, is_connect
 from sparkdeep.errors import BackendError
+from sparkdeep.models import disk
+from sparkdeep.models.store import StoredModel
 
 
 def hadoop_setting(spark: Any, key: str) -> str | None:
@@ -28,7 +30,7 @@ class HadoopPath:
     def __init__(self, uri: str) -> None:
         spark: Any = active_session()
         if spark is None or is_connect(spark):
-            raise BackendError(f"Reaching {uri} needs a classic SparkSession.")
+            raise BackendError(f"Reaching {uri} needs a SparkSession.")
         self._new = spark._jvm.org.apache.hadoop.fs.Path
         self._files = self._new(uri).getFileSystem(spark.sparkContext._jsc.hadoopConfiguration())
         self._path = self._files.makeQualified(self._new(uri))
@@ -78,6 +80,10 @@ class HadoopPath:
 
     def upload(self, source: Path) -> None:
         self._files.copyFromLocalFile(self._new(f"file:{source}"), self._path)
+
+    def write_model(self, model: StoredModel) -> None:
+        for name in disk.names(model.folder):
+            (self / name).upload(model.folder / name)
 
     def download(self, target: Path) -> None:
         self._files.copyToLocalFile(False, self._path, self._new(f"file:{target}"), True)

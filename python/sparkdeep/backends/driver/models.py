@@ -5,7 +5,7 @@ import re
 from functools import partial
 from pathlib import Path
 
-from sparkdeep.backends.driver.hadoop import HadoopPath
+from sparkdeep.backends.driver.server_path import stored_path
 from sparkdeep.errors import DownloadError, ModelError
 from sparkdeep.models import cache, disk, store
 from sparkdeep.models.catalog import CatalogEntry, list_models
@@ -35,7 +35,7 @@ def own_model(name: str, check_hashes: bool = False) -> store.StoredModel:
         return HubModel(name, check_hashes).resolve()
     if not re.match(r"[A-Za-z][\w+.-]+:/", name):
         return store.local_model(name, Path(name).expanduser())
-    source = HadoopPath(name)
+    source = stored_path(name)
     if not source.exists():
         raise ModelError(f"There is no model at {name}.")
 

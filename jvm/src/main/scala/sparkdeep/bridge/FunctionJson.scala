@@ -1,31 +1,34 @@
 package sparkdeep.bridge
 
-import java.nio.file.Paths
-
 import com.fasterxml.jackson.databind.{JsonNode, ObjectMapper}
+import org.apache.spark.sql.SparkSession
 
 import sparkdeep.execution._
 import sparkdeep.models.StoredModel
 
-/** Reads what Python's `RowFunction.to_json` writes. */
-private[bridge] object FunctionJson {
-  private val json = new ObjectMapper
+/** Reads what Python's `RowFunction.to_json` writes. `findModel` is given the model's fields. */
+private[bridge] final class FunctionJson(spark: SparkSession, findModel: JsonNode => StoredModel) {
+  import FunctionJson.json
+
+  def model(text: String): Option[StoredModel] =
+    Option(json.readTree(text).get("model")).map(findModel)
 
   def read(text: String): RowFunction = {
     val fields = json.readTree(text)
     def option(name: String): Int = fields.get("options").get(name).asInt
+    def timeout: Double = fields.get("options").get("timeout").asDouble
     fields.get("function").asText match {
-      case "model"        => modelFunction(fields)
-      case "decode_image" => DecodeImage
-      case "image_error"  => ImageError
-      case "thumbnail"    => Thumbnail(option("width"), option("height"), option("max_whole_bytes"))
+      case "model"         => modelFunction(fields)
+      case "read_file"     => ReadFunction.of(spark, ReadFunction.MissingIsNull, timeout)
+      case "try_read_file" => ReadFunction.of(spark, ReadFunction.GiveReasons, timeout)
+      case "decode_image"  => DecodeImage
+      case "image_error"   => ImageError
+      case "thumbnail" => Thumbnail(option("width"), option("height"), option("max_whole_bytes"))
     }
   }
 
   private def modelFunction(fields: JsonNode): RowFunction = {
-    val source = fields.get("model")
-    val folder = Paths.get(source.get("folder").asText)
-    val model = StoredModel(source.get("name").asText, source.get("id").asText, folder)
+    val model = findModel(fields.get("model"))
     val outputs = json.treeToValue(fields.get("outputs"), classOf[Array[String]]).toVector
     val options = Map.newBuilder[String, Any]
     fields.get("options").fieldNames.forEachRemaining { name =>
@@ -39,4 +42,8 @@ private[bridge] object FunctionJson {
       fields.get("cache_bytes").asLong
     )
   }
+}
+
+private object FunctionJson {
+  private val json = new ObjectMapper
 }

@@ -28,15 +28,23 @@ private[bridge] object PythonLists {
       for (why <- function.refusal(types)) throw new InputException(s"$why.")
       val (read, batch) = (function.reader(types), new ColumnarBatch(columns))
       val inputs = Iterator.tabulate(table.getRowCount) { row =>
-        if (columns.exists(_.isNullAt(row))) null else read(batch.getRow(row).toSeq(types).toArray)
+        if (!function.takesNulls && columns.exists(_.isNullAt(row))) null
+        else
+          read(Array.tabulate[Any](types.size) { place =>
+            if (columns(place).isNullAt(row)) null else batch.getRow(row).get(place, types(place))
+          })
       }
       new Pickler(false).dumps(picklable(OutsideDataFrames.results(function)(inputs)))
     } finally stream.close()
   }
 
   private def picklable(value: Any): Any = value match {
-    case row: Row                       => row.toSeq.map(picklable).toArray[Any]
-    case items: scala.collection.Seq[_] => Arrays.asList(items.map(picklable).toVector: _*)
-    case other                          => other
+    case row: Row                        => row.toSeq.map(picklable).toArray[Any]
+    case items: scala.collection.Seq[_]  => Arrays.asList(items.map(picklable).toVector: _*)
+    case map: scala.collection.Map[_, _] =>
+      val entries = new java.util.LinkedHashMap[Any, Any]
+      map.foreach { case (key, item) => entries.put(key, item) }
+      entries
+    case other => other
   }
 }
