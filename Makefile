@@ -1,4 +1,5 @@
-# Needs Python 3.11 and a JDK 17, or later ones. Everything else goes into .venv.
+# Needs Python 3.11 and a JDK 17, or later ones, for the newest Spark and frameworks.
+# Everything else goes into .venv.
 PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/uv pip install --quiet --python
@@ -9,7 +10,7 @@ SAMPLES = $(shell $(BIN)/python -c 'import skimage.data as d; print(d.__path__[0
 export HF_HUB_DISABLE_TELEMETRY := 1
 
 .PHONY: demo test test-rest lint test-scala test-python test-older-scala test-slow test-wheel
-.PHONY: test-deployment wheel format
+.PHONY: test-oldest test-deployment wheel format
 
 demo: .venv/demo.stamp
 	cd "$(SAMPLES)" && "$(CURDIR)/$(BIN)/sparkdeep" classify chelsea.png coffee.png motorcycle_left.png
@@ -39,20 +40,38 @@ test-slow: .venv/dev.stamp
 
 # The built wheel, with no framework and no checkout on the path. On the newest Spark it skips what
 # test-python has run there. Spark 4.0 has that one's jar and 3.5's kinds of UDF, so it gets the tests
-# of what changes between Sparks.
+# of what changes between Sparks. test-oldest covers 3.5.
 NEWEST_SPARK := 4.3
-SPARKS ?= 3.5 4.0 $(NEWEST_SPARK)
+SPARKS ?= 4.0 $(NEWEST_SPARK)
 test-wheel: $(SPARKS:%=test-spark-%)
 
 BETWEEN_SPARKS := plans guards batches predictors memory files streams saving released_formats
-BETWEEN_SPARKS += applications clusters command
+BETWEEN_SPARKS += applications clusters command choice python_backend tables
 test-spark-4.0: TESTS := $(BETWEEN_SPARKS:%=tests/test_%.py)
 
 test-spark-%: wheel
 	$(BIN)/uv venv --quiet --clear --python $(BIN)/python .venv-wheel
-	$(INSTALL) .venv-wheel "$$(ls dist/*.whl)[test]" "pyspark==$*.*"
+	$(INSTALL) .venv-wheel "$$(ls dist/*.whl)[spark,test]" "pyspark==$*.*"
 	.venv-wheel/bin/pytest $(PARALLEL) $(TESTS) \
 		-m "$(if $(filter $(NEWEST_SPARK),$*),,not slow or )everywhere"
+
+# A managed cluster's floors. OLDEST is a conda environment with Python 3.10 and a JDK 11. pip must
+# leave the platform's packages as they are. Then Spark's jars are swapped for those on Scala 2.13.
+PLATFORM := numpy==1.26.4 pandas==1.5.3 pyarrow==14.0.2 pillow==9.4.0 pyspark==3.5.*
+ON_OLDEST := JAVA_HOME="$(OLDEST)/lib/jvm" LD_LIBRARY_PATH="$(OLDEST)/lib" .venv-wheel/bin
+SPARK_JARS := .venv-wheel/lib/python3.10/site-packages/pyspark/jars
+test-oldest: wheel
+	$(BIN)/uv venv --quiet --clear --seed --python "$(OLDEST)/bin/python" .venv-wheel
+	$(INSTALL) .venv-wheel $(PLATFORM:%="%")
+	.venv-wheel/bin/pip freeze > .venv-wheel/platform.txt
+	.venv-wheel/bin/pip install --quiet dist/*.whl
+	! .venv-wheel/bin/pip freeze | grep -vxFf - .venv-wheel/platform.txt
+	$(INSTALL) .venv-wheel --constraint .venv-wheel/platform.txt "$$(ls dist/*.whl)[test]"
+	$(ON_OLDEST)/pytest $(PARALLEL) -m "not slow or everywhere"
+	$(SBT) spark3On213/stageSpark
+	rm -r $(SPARK_JARS) && cp -r jvm/spark3/target/spark $(SPARK_JARS)
+	$(ON_OLDEST)/pytest $(PARALLEL) -m "not slow" \
+		$(patsubst %,tests/test_%.py,predictors python_backend released_formats streams)
 
 wheel: .venv/test.stamp
 	$(BIN)/uv build --quiet --wheel --clear --no-build-isolation
@@ -73,11 +92,11 @@ $(BIN)/uv:
 
 .venv/demo.stamp: pyproject.toml | $(BIN)/uv
 	@echo "Installing. The first time, this builds the jars, which takes a few minutes."
-	$(INSTALL) .venv --editable . scikit-image
+	$(INSTALL) .venv --editable ".[spark]" scikit-image
 	touch $@
 
 .venv/test.stamp: pyproject.toml | $(BIN)/uv
-	$(INSTALL) .venv --editable ".[test,tools]"
+	$(INSTALL) .venv --editable ".[spark,test,tools]"
 	touch $@
 
 .venv/dev.stamp: pyproject.toml | $(BIN)/uv

@@ -75,13 +75,11 @@ lazy val spark3On213 = (project in file("jvm/spark3")).settings(
   crossScalaVersions := Seq(scala213),
   sparkVersion := spark3,
   stageSpark := {
-    val ours = (Runtime / managedClasspath).value.files.filter { jar =>
-      libraries.exists(library => jar.getName.startsWith(library.name)) || jar.getPath.contains(
-        "djl"
-      )
-    }
-    val spark = (Compile / managedClasspath).value.files.diff(ours)
-    IO.copy(spark.map(jar => jar -> target.value / "spark" / jar.getName))
+    val spark = "org.apache.spark" % "spark-mllib_2.13" % spark3
+    val jars = dependencyResolution.value.retrieve(spark, None, target.value, streams.value.log)
+    IO.delete(target.value / "spark")
+    for (jar <- jars.fold(problem => throw problem.resolveException, identity))
+      IO.copyFile(jar, target.value / "spark" / jar.getName)
   }
 )
 
