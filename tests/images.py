@@ -1,5 +1,6 @@
 """Small image files, made as cameras and editors write them."""
 
+import importlib.util
 import io
 import struct
 import zlib
@@ -8,11 +9,18 @@ from pathlib import Path
 import numpy as np
 from PIL import Image
 
+READS_AVIF = importlib.util.find_spec("PIL.AvifImagePlugin") is not None
+
 
 def encode(image, kind="PNG", **options):
     out = io.BytesIO()
     (Image.fromarray(image) if isinstance(image, np.ndarray) else image).save(out, kind, **options)
     return out.getvalue()
+
+
+def written(name):
+    """A file of noise or plain colours, of a kind that Pillow 9.4 cannot write."""
+    return (Path(__file__).parent / "written" / name).read_bytes()
 
 
 def pixels(data):

@@ -25,7 +25,7 @@ def content_of(name):
 def pack(path, names, contents=content_of):
     if path.suffix.lower() == ".zip":
         with zipfile.ZipFile(path, "w", zipfile.ZIP_DEFLATED) as archive:
-            archive.mkdir("folder.jpg")
+            archive.writestr("folder.jpg/", b"")
             for name in names:
                 archive.writestr(name, contents(name))
         return path

@@ -10,19 +10,30 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from PIL import Image, ImageCms, ImageFile, ImageOps
+from PIL import Image, ImageCms, ImageFile
 from pyspark.sql import functions as F
 
 import sparkdeep
-from images import apply, encode, exif, noise, pixels, plain, png_chunk, raw_png
+from images import (
+    READS_AVIF,
+    apply,
+    encode,
+    exif,
+    noise,
+    pixels,
+    plain,
+    png_chunk,
+    raw_png,
+    written,
+)
 from sparkdeep.runtime.decode import decode
 
 RGB = noise(24, 40)
 JPEG = encode(RGB, "JPEG")
 PROGRESSIVE = encode(RGB, "JPEG", progressive=True)
 FEWER_SCANS = PROGRESSIVE[: PROGRESSIVE.rindex(b"\xff\xc4")]
-RESTARTS = encode(noise(64, 64), "JPEG", restart_marker_rows=1)
-FEW_RESTARTS = encode(noise(64, 48), "JPEG", restart_marker_rows=1)
+RESTARTS = written("restarts.jpg")
+FEW_RESTARTS = written("few-restarts.jpg")
 PNG = encode(RGB)
 WHITE, RED = [255] * 3, [255, 0, 0]
 
@@ -37,7 +48,10 @@ def as_pillow_reads(data):
 
 def turned(kind, orientation):
     data = encode(RGB, kind, exif=exif(orientation), lossless=True)
-    return data, np.asarray(ImageOps.exif_transpose(Image.open(io.BytesIO(data))))
+    stored = pixels(encode(RGB, kind, lossless=True))
+    across = stored.swapaxes(0, 1) if orientation > 4 else stored
+    down, right = [(1, 1), (1, -1), (-1, -1), (-1, 1)][(orientation - 1) % 4]
+    return data, across[::down, ::right]
 
 
 def with_segment(jpeg, marker, body):
@@ -61,15 +75,11 @@ ALPHA = CLEAR.index(b"ALPH") + 8
 RED_GIF = plain("red", (1, 1), "GIF")
 
 
-def small_first_frame():
-    frame = Image.new("RGBA", (64, 48))
-    frame.paste(Image.fromarray(RGB), (10, 6))
-    return encode(frame, "WEBP", save_all=True, append_images=[frame.rotate(180)])
-
-
 def on_white(file):
-    rgba = np.asarray(Image.open(io.BytesIO(file)))
-    return np.where(rgba[..., 3:], rgba[..., :3], 255)
+    """Its frame is `RGB` after lossy compression, at 10, 6."""
+    page = np.full((48, 64, 3), 255)
+    page[6:30, 10:50] = pixels(file)[6:30, 10:50]
+    return page
 
 
 def tiff_of_equal_strips(strip, count):
@@ -93,7 +103,7 @@ def tiff_of_equal_strips(strip, count):
     return b"II*\0" + start + single[8:] + lists + struct.pack("<H", 9) + directory + bytes(4)
 
 
-ON_CANVAS = small_first_frame()
+ON_CANVAS = written("small-first-frame.webp")
 BLANK_PAGE = encode(Image.new("RGB", (1000, 1000)), "TIFF", compression="tiff_deflate")
 
 # JPEGs with enough blocks to be read without their last, and the side of a block.
@@ -104,7 +114,7 @@ MANY_BLOCKS = {
     "4:4:4": (encode(PHOTO, "JPEG", subsampling=0), 8),
     "grey": (encode(PHOTO.convert("L"), "JPEG"), 8),
     "CMYK": (encode(PHOTO.convert("CMYK"), "JPEG"), 8),
-    "restart markers": (encode(PHOTO, "JPEG", restart_marker_blocks=1), 16),
+    "restart markers": (written("restart-in-each-block.jpg"), 16),
 }
 
 READABLE = {
@@ -159,7 +169,7 @@ READABLE = {
         for n in range(3)
     },
     "grey JPEG": as_pillow_reads(encode(RGB[..., 0], "JPEG")),
-    "RGB JPEG": as_pillow_reads(encode(RGB, "JPEG", keep_rgb=True)),
+    "RGB JPEG": as_pillow_reads(written("rgb.jpg")),
     "progressive": as_pillow_reads(PROGRESSIVE),
     "restart markers": as_pillow_reads(RESTARTS),
     "CMYK": as_pillow_reads(CMYK),
@@ -262,11 +272,28 @@ def test_formats_that_only_python_reads(spark, backend, colours, kind, name):
 
     pillow_heif.register_heif_opener()
     predict = sparkdeep.Predictor(colours, ["labels", "error"], backend=backend)
-    (result,) = apply(spark, predict, [plain("green", (64, 64), kind)])
-    if backend == "python":
+    file = written("halves.avif") if kind == "AVIF" else plain("green", (64, 64), kind)
+    (result,) = apply(spark, predict, [file])
+    if backend == "python" and kind == "AVIF" and not READS_AVIF:
+        assert result.error == "reading AVIF files needs Pillow 11.3 or later"
+    elif backend == "python" and kind == "AVIF":
+        assert [each.label for each in result.labels][2] == "green"  # It is red and blue.
+    elif backend == "python":
         assert result.labels[0].label == "green"
     else:
         assert f'cannot read {name} files; use backend="python"' in result.error
+
+
+def test_a_bmp_that_older_pillows_misread(spark, backend):
+    """Four bits a pixel, run-length coded: three pixels as they are, and the picture's end."""
+    palette, runs = bytes([0, 0, 255, 0, 255, 255, 255, 0]), bytes([0, 3, 0x01, 0x10, 0, 1])
+    header = struct.pack("<IiiHHIIiiII", 40, 3, 1, 1, 4, 2, len(runs), 0, 0, 2, 0)
+    file = b"BM" + struct.pack("<III", 62 + len(runs), 0, 62) + header + palette + runs
+    (image,) = apply(spark, partial(sparkdeep.decode_image, backend=backend), [file])
+    if backend == "python" and int(Image.__version__.split(".")[0]) < 13:
+        assert image is None
+    else:
+        assert to_rgb(image).tolist() == [[RED, WHITE, WHITE]]
 
 
 def test_hundred_megapixels_two_at_once(spark, backend, colours):
@@ -329,7 +356,7 @@ def fail_with(error):
 @pytest.mark.parametrize(
     ("owner", "name", "error"),
     [
-        (Image.Image, "has_transparency_data", AttributeError("an old Pillow")),
+        (Image.Image, "transpose", AttributeError("an old Pillow")),
         (Image.Image, "transpose", IndexError("a bug")),
         (Image.Exif, "load", MemoryError()),
         (ImageFile.ImageFile, "load", MemoryError()),
@@ -339,8 +366,7 @@ def fail_with(error):
 )
 def test_a_fault_that_is_not_the_files_is_raised(monkeypatch, owner, name, error):
     file = encode(RGB, exif=exif(3))
-    fail = fail_with(error)
-    monkeypatch.setattr(owner, name, property(fail) if name.startswith("has_") else fail)
+    monkeypatch.setattr(owner, name, fail_with(error))
     with pytest.raises(type(error)):
         decode(file)
 

@@ -9,7 +9,7 @@ from PIL import Image
 
 import models
 import sparkdeep
-from images import encode, exif, noise, plain, table
+from images import READS_AVIF, encode, exif, noise, plain, table, written
 from sparkdeep.backends.driver import choice
 from sparkdeep.backends.driver.python import PythonBackend
 
@@ -71,10 +71,10 @@ def test_executors_shrink_the_pictures(spark, monkeypatch, with_jars):
         monkeypatch.setattr(choice, "choose", lambda *_: PythonBackend())
     halves = Image.new("RGB", (1601, 803), "red")
     halves.paste("blue", (800, 0, 1601, 803))
-    files = [encode(halves, exif=exif(6)), encode(halves, "AVIF"), b"text", None]
+    files = [encode(halves, exif=exif(6)), written("halves.avif"), b"text", None]
     gallery = sparkdeep.show(table(spark, files))
-    turned, avif = Page(gallery).pictures
-    assert (turned.height, avif.width) == (300, 400)
+    turned, *avif = Page(gallery).pictures
+    assert (turned.height, [each.width for each in avif]) == (300, [400] * READS_AVIF)
     assert turned.getpixel((70, 20)) == pytest.approx((255, 0, 0), abs=5)
     assert turned.getpixel((70, 280)) == pytest.approx((0, 0, 255), abs=5)
     problems = [card.problem for card in gallery.cards[2:]]

@@ -38,10 +38,16 @@ class UnreadableImage(Exception):
     """Why a row's image cannot be read. It is the row's answer, not a fault of the job."""
 
 
+class _JpegFile(JpegImageFile):
+    def getexif(self) -> Image.Exif:
+        """Opening looks here for the resolution, and older Pillows then fail on damaged EXIF."""
+        return Image.Exif()
+
+
 # Readers are named, since `Image.open` has a size limit that only a global can change, and would
 # hand some formats to outside programs.
 _FORMATS = {
-    "JPEG": (rb"\xff\xd8\xff", "PIL.JpegImagePlugin", "JpegImageFile"),
+    "JPEG": (rb"\xff\xd8\xff", __name__, "_JpegFile"),
     "PNG": (rb"\x89PNG", "PIL.PngImagePlugin", "PngImageFile"),
     "GIF": (rb"GIF8[79]a", "PIL.GifImagePlugin", "GifImageFile"),
     "WebP": (rb"RIFF....WEBP", "PIL.WebPImagePlugin", "WebPImageFile"),
@@ -62,6 +68,8 @@ _UPRIGHT = {
 }
 _ORIENTATION = 0x0112
 _GREY_KEY = re.compile(rb"\x02tRNS.(.)", re.S)
+_BMP_RLE4 = 2  # Older Pillows misplace some of its pixels.
+_PILLOW = int(Image.__version__.partition(".")[0])
 _limit_lock = threading.Lock()
 
 _OVER_PILLOWS_LIMIT = (Image.DecompressionBombError, Image.DecompressionBombWarning)
@@ -123,6 +131,9 @@ def _reading(kind: str) -> Iterator[None]:
 
 
 def _upright(kind: str, data: bytes) -> Image.Image:
+    if kind == "WebP" and data[12:16] == b"VP8X" and any(flags & 0x02 for flags in data[20:21]):
+        # An animation. Without the flag for alpha, older Pillows make the rest of its canvas black.
+        data = data[:20] + bytes([data[20] | 0x10]) + data[21:]
     file = _read_jpeg(data) if kind == "JPEG" else _open(kind, data)
     rgb = _to_rgb(kind, file, data)
     turn = _UPRIGHT.get(_orientation(file))
@@ -162,6 +173,8 @@ def _open(kind: str, data: bytes) -> ImageFile.ImageFile:
     with _reading(kind):
         file: ImageFile.ImageFile = reader(io.BytesIO(data))
     _check_size(*file.size)
+    if kind == "BMP" and file.info.get("compression") == _BMP_RLE4 and _PILLOW < 13:
+        raise UnreadableImage("reading BMP files with RLE4 compression needs Pillow 13 or later")
     file.decodermaxblock = max(len(data), 1)  # One call to the decoder, not one for every 64 KB.
     return file
 
