@@ -1,6 +1,8 @@
 """Gets a model's files to Python workers."""
 
+import shutil
 import threading
+from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
@@ -10,7 +12,7 @@ from weakref import WeakKeyDictionary
 import pyspark
 
 from sparkdeep.backends.session import active_context, active_session, is_local
-from sparkdeep.models import disk
+from sparkdeep.models import disk, store
 from sparkdeep.models.store import StoredModel
 
 _lock = threading.Lock()
@@ -36,17 +38,28 @@ class ShippedModel:
         """The model on this machine's disk."""
         if not self.received or pyspark.TaskContext.get() is None:
             return self.source
-        parcels = [Path(pyspark.SparkFiles.get(self._parcel(i))) for i in range(len(self.received))]
+        root = Path(pyspark.SparkFiles.getRootDirectory())
 
         def assemble(folder: Path) -> None:
-            for name, parcel in zip(self.received, parcels, strict=True):
-                (folder / name).parent.mkdir(parents=True, exist_ok=True)
-                disk.link_or_copy(parcel, folder / name)
+            # In a stream on Connect, a worker is told the folder above its session's own.
+            is_own = (root / self._parcel(0)).exists()
+            for source in [root] if is_own else root.glob("*/"):
+                with suppress(FileNotFoundError, NotADirectoryError):
+                    self._link(source, folder)
+                    if is_own or store.id_of_folder(folder) == self.source.id:
+                        return
+                shutil.rmtree(folder, ignore_errors=True)
+            raise FileNotFoundError(f"The files of {self.name} did not reach this executor.")
 
         # The folder goes beside Spark's copies, so all of an executor's workers share it, and Spark
         # removes it with them.
-        folder = disk.publish(parcels[0].parent / f"sparkdeep-{self.source.id}", assemble)
+        folder = disk.publish(root / f"sparkdeep-{self.source.id}", assemble)
         return StoredModel(self.name, self.source.id, folder)
+
+    def _link(self, parcels: Path, folder: Path) -> None:
+        for index, name in enumerate(self.received):
+            (folder / name).parent.mkdir(parents=True, exist_ok=True)
+            disk.link_or_copy(parcels / self._parcel(index), folder / name)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return ShippedModel, (self.source, self.send(active_context() or active_session()))
