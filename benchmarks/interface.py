@@ -35,7 +35,7 @@ def start(interface: str) -> SparkSession:
         "spark.connect.grpc.binding.address": address,
         "spark.connect.grpc.binding.port": port,
     }
-    if interface == "Connect, SQL":
+    if interface in ("Connect, jars", "Connect, SQL"):
         settings["spark.jars"] = ",".join(map(str, jars("4", "2.13")))
         settings["spark.sql.extensions"] = "sparkdeep.SparkDeepExtensions"
     options = [f"--conf={name}={value}" for name, value in settings.items()]

@@ -34,7 +34,7 @@ HERE = Path(__file__).parent.resolve()
 BIN = Path(sys.executable).parent
 FIRST_ROWS = 10
 TUTORIAL = "DJL's tutorial"
-FRAMES = ["Python", "Scala", "SQL", "stage", "stream", "Python backend", "Connect"]
+FRAMES = ["Python", "Scala", "SQL", "stage", "stream", "Python backend", "Connect", "Connect, jars"]
 ALONE = ["Scala RDD, no model", "Python RDD, no model"]
 RDDS = ["Scala RDD", "Python RDD"]
 

@@ -8,6 +8,7 @@ import org.apache.spark.sql.execution.{ColumnarToRowExec, InputAdapter, SparkPla
 import org.apache.spark.sql.execution.{UnaryExecNode, WholeStageCodegenExec}
 import org.apache.spark.sql.execution.metric.{SQLMetric, SQLMetrics}
 import org.apache.spark.sql.sparkdeep.Internals
+import org.apache.spark.sql.types.{DoubleType, FloatType}
 
 import sparkdeep.decoders.SparkValues
 import sparkdeep.execution.{Item, ReadFunction, RowFunction}
@@ -62,19 +63,26 @@ private[catalyst] final case class SparkDeepExec(
         projection.initialize(partition)
         (projection, inputs.indices.map(i => BoundReference(i, inputs(i).dataType, true)))
       }
-    val (getters, values) = (fields.toArray, new Array[Any](inputs.size))
+    val (getters, values) = (fields.map(getter).toArray, new Array[Any](inputs.size))
     val takesNulls = function.takesNulls
     row => {
       val projected = project(row)
       var i = 0
       while (
         i < values.length && {
-          values(i) = getters(i).eval(projected); takesNulls || values(i) != null
+          values(i) = getters(i)(projected); takesNulls || values(i) != null
         }
       )
         i += 1
       if (i == values.length) values else null
     }
+  }
+
+  /** Spark's own way to read a field is generic, and takes a third of a job on a table of numbers. */
+  private def getter(field: Expression): InternalRow => Any = field match {
+    case BoundReference(i, FloatType, _)  => row => if (row.isNullAt(i)) null else row.getFloat(i)
+    case BoundReference(i, DoubleType, _) => row => if (row.isNullAt(i)) null else row.getDouble(i)
+    case _                                => field.eval(_)
   }
 
   protected def doExecute(): RDD[InternalRow] = joinedRows { columns =>

@@ -1,6 +1,5 @@
 package sparkdeep.encoders
 
-import org.apache.spark.sql.catalyst.expressions.UnsafeArrayData
 import org.apache.spark.sql.catalyst.util.GenericArrayData
 import org.apache.spark.sql.types._
 
@@ -8,6 +7,7 @@ import sparkdeep.runtime.{RowValue, TensorSpec}
 
 /** Reads the scalar columns at `span` of a row's arguments as the values of one input, in order. */
 private[encoders] final class ScalarColumns(spec: TensorSpec, span: Range) {
+  private val (first, count) = (span.start, span.size)
   private val itemType = spec.element match {
     case element if element.isFloating => DoubleType
     case element if element.isWhole    => LongType
@@ -17,13 +17,16 @@ private[encoders] final class ScalarColumns(spec: TensorSpec, span: Range) {
 
   /** A null is NaN. Where the input has no NaN, it makes the whole value a null. */
   def read(arguments: Array[Any]): RowValue =
-    if (spec.element.isFloating) {
-      val numbers = new Array[Double](span.size)
-      for (i <- numbers.indices) numbers(i) = ScalarColumns.number(arguments(span.start + i))
-      asArray.read(UnsafeArrayData.fromPrimitiveArray(numbers))
-    } else {
-      val items = Array.tabulate[Any](span.size) { i =>
-        arguments(span.start + i) match {
+    if (itemType == DoubleType && spec.element.name != "double") {
+      val numbers = new Array[Float](count)
+      var i = 0
+      while (i < count) { numbers(i) = ScalarColumns.number(arguments(first + i)).toFloat; i += 1 }
+      asArray.flat(numbers)
+    } else if (itemType == DoubleType)
+      asArray.flat(Array.tabulate(count)(i => ScalarColumns.number(arguments(first + i))))
+    else {
+      val items = Array.tabulate[Any](count) { i =>
+        arguments(first + i) match {
           case whole: Number => whole.longValue
           case other         => other
         }
@@ -47,6 +50,7 @@ private[encoders] object ScalarColumns {
   /** One of Spark's internal numbers, with NaN for a null. */
   def number(value: Any): Double = value match {
     case null             => Double.NaN
+    case float: Float     => float.toDouble
     case decimal: Decimal => decimal.toDouble
     case number           => number.asInstanceOf[Number].doubleValue
   }

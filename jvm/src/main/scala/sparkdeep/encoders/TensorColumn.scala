@@ -47,7 +47,7 @@ private[sparkdeep] final class TensorColumn(
       spec.rowShape.map(side => if (side < 0) size / known else side)
     else fail(s"$size values")
 
-  private def flat(items: Array[_]): Dense = new Dense(flatShape(items.length), items)
+  def flat(items: Array[_]): Dense = new Dense(flatShape(items.length), items)
 
   private def nested(outer: ArrayData): Dense = {
     val (sides, innermost) =
