@@ -20,6 +20,7 @@ def has_jars(request, spark, monkeypatch):
 
     if not request.param:
         monkeypatch.setattr(choice, "jar_backend", refuse)
+    monkeypatch.setattr(spark, "_sparkdeep_udf_worked_with_jars", set(), raising=False)
     return request.param
 
 

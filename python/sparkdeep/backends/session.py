@@ -2,6 +2,7 @@
 
 import os
 import sys
+from pathlib import Path
 from typing import Any
 
 import pyspark
@@ -52,9 +53,11 @@ def is_local(context: Any) -> bool:
     return bool(context.master.partition("[")[0] == "local")
 
 
-def is_local_session(spark: SparkSession) -> bool:
-    """Whether tasks run in the JVM that this process started."""
-    return not is_connect(spark) and is_local(spark.sparkContext)
+def is_plain_local(spark: SparkSession) -> bool:
+    """Whether tasks run in this process's own JVM, on pip's Spark. Those need no trial job."""
+    package = Path(pyspark.__file__).parent
+    is_pips = Path(os.environ.get("SPARK_HOME") or package).resolve() == package.resolve()
+    return is_pips and not is_connect(spark) and is_local(spark.sparkContext)
 
 
 def prepare_workers() -> None:

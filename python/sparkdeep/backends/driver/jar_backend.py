@@ -9,6 +9,7 @@ import pyarrow as pa
 from pyspark.sql import Column, DataFrame, Row, SparkSession
 from pyspark.sql import types as T
 
+from sparkdeep.backends.session import is_plain_local
 from sparkdeep.backends.shipping.file_source import FileSource
 from sparkdeep.backends.shipping.functions import ModelRowFunction, ReadFunction, RowFunction
 from sparkdeep.backends.shipping.python_values import to_columns
@@ -52,7 +53,11 @@ class JarBackend(ABC):
         self, libraries: Iterable[str] = (), device: str = "cpu", where: Where = "driver"
     ) -> None:
         """Raises `BackendError` unless a tiny query works, with those native libraries."""
-        needs = " ".join(sorted(libraries)), device, where
+        needs = (
+            " ".join(sorted(libraries)),
+            device,
+            "driver" if is_plain_local(self._spark) else where,
+        )
         checked_once(self._spark, needs, lambda: self._ask("probe", *needs))
 
     def check_graph(self, function: ModelRowFunction) -> None:

@@ -10,9 +10,9 @@ from pyspark.sql import Column, SparkSession
 from pyspark.sql import functions as F
 
 from sparkdeep.backends.driver.files import file_reader
-from sparkdeep.backends.driver.jar_backend import JarBackend, checked_once
+from sparkdeep.backends.driver.jar_backend import JarBackend
 from sparkdeep.backends.session import (
-    is_local_session,
+    is_plain_local,
     prepare_workers,
     session,
     spark_version,
@@ -56,28 +56,38 @@ class PythonBackend:
         return self.call(function, path)
 
     def _helping_jars(self, spark: SparkSession) -> JarBackend | None:
-        """On a cluster, whose Spark may be a vendor's own, a tiny job tries them with a UDF."""
+        """The jars, if a UDF works with them. A failure of the workers themselves is not kept,
+        since the user may yet install sparkdeep there."""
         if self.find_jars is None:
             return None
+        worked: set[bool] = vars(spark).setdefault("_sparkdeep_udf_worked_with_jars", set())
+        candidates: list[JarBackend | None] = [None]
         with suppress(BackendError):
-            jars = self.find_jars()
-            checked_once(spark, "workers with jars", lambda: check_workers(spark, jars))
-            return jars
-        try:
-            checked_once(spark, "workers", lambda: check_workers(spark, None))
-        except BackendError as error:
-            if self.instead_of_jvm is None:
-                raise
-            raise BackendError(f"Neither backend can run. {self.instead_of_jvm} {error}") from None
-        return None
+            candidates.insert(0, self.find_jars())
+        if known := [jars for jars in candidates if bool(jars) in worked]:
+            return known[0]
+        for jars in candidates:
+            try:
+                check_workers(spark, jars)
+            except BackendError as error:
+                cause = str(error)
+            else:
+                worked.add(bool(jars))
+                return jars
+        if self.instead_of_jvm is not None:
+            cause = f"Neither backend can run. {self.instead_of_jvm} {cause}"
+        raise BackendError(cause)
 
 
 def check_workers(spark: SparkSession, jars: JarBackend | None) -> None:
-    if is_local_session(spark):
+    """Runs a UDF on one row."""
+    if is_plain_local(spark):
         return
     try:
         spark.range(0, 1, 1, 1).select(_udf(IMAGE_ERROR, spark, jars)(F.lit(b""))).collect()
     except Exception as error:  # They differ between Sparks, and between classic and Connect.
+        if "cancelled" in str(error):  # That tells nothing.
+            raise
         lines = [line.strip() for line in str(error).splitlines() if line.strip()]
         cause = next((line for line in reversed(lines) if "Error: " in line), lines[0])
         raise BackendError(

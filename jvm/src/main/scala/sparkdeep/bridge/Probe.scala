@@ -4,7 +4,7 @@ import scala.util.control.NonFatal
 
 import org.apache.commons.lang3.exception.ExceptionUtils
 import org.apache.hc.client5.http.impl.classic.HttpClients
-import org.apache.spark.TaskContext
+import org.apache.spark.{SparkException, TaskContext}
 import org.apache.spark.sql.SparkSession
 import org.apache.spark.sql.functions.col
 import org.apache.spark.sql.types.{DataType, StringType}
@@ -20,7 +20,7 @@ import sparkdeep.runtime.image.Decoder
 private[bridge] object Probe {
 
   /**
-   * Plans a tiny query, and loads the native `libraries` here. With `onExecutor` a cluster runs the
+   * Plans a tiny query, and loads the native `libraries` here. With `onExecutor` it runs the
    * query instead, so that an executor loads them, and tries the GPU that `device` would give it.
    */
   def apply(
@@ -31,15 +31,14 @@ private[bridge] object Probe {
   ): Unit = {
     def fail(fault: String): Unit = throw new BackendException(fault)
     val probe = LoadLibraries(libraries, device)
-    val isRemote = onExecutor && !spark.sparkContext.isLocal
     // The driver of such a job only looks at its graph.
-    val here = if (isRemote) LoadLibraries(libraries.filter(_ == "engine"), "cpu") else probe
+    val here = if (onExecutor) LoadLibraries(libraries.filter(_ == "engine"), "cpu") else probe
     here.fault(None).foreach(fail)
     val faults = orUnfit(spark) {
       val rows = spark.range(0, 1, 1, 1).select(Expressions.call(probe, col("id")).as("fault"))
       val query = rows.where(col("fault").isNotNull).limit(1)
       query.queryExecution.executedPlan
-      if (isRemote) query.collect().map(_.getString(0)).toList else Nil
+      if (onExecutor) query.collect().map(_.getString(0)).toList else Nil
     }
     faults.foreach(fault => fail(s"On an executor: $fault"))
   }
@@ -48,7 +47,8 @@ private[bridge] object Probe {
   private def orUnfit[A](spark: SparkSession)(query: => A): A =
     try query
     catch {
-      case e @ (NonFatal(_) | _: LinkageError) =>
+      case e: SparkException if e.getMessage.contains("cancelled") => throw e // That tells nothing.
+      case e @ (NonFatal(_) | _: LinkageError)                     =>
         Batching.uninstall(spark)
         val cause = ExceptionUtils.getRootCauseMessage(e).takeWhile(_ != '\n')
         throw new BackendException(
