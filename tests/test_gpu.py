@@ -1,4 +1,4 @@
-"""What the Python backend schedules for a GPU, run on the CPU and watched. `GpuSuite` is its twin."""
+"""What the Python backend schedules for a GPU, run on the CPU. `GpuSuite` is its twin."""
 
 import json
 import sys

@@ -63,7 +63,7 @@ def test_nulls_in_arrays_and_maps(spark, backend, tmp_path):
     predict = Predictor(graph, nulls="nan", backend=backend)
     assert rows.select(predict("a"), predict("m")).collect() == [([NAN, 2], [0, NAN]), (None, None)]
     assert predict.predict([[None, 2.0], [1.0, None], None]) == [[NAN, 2], [1, NAN], None]
-    with pytest.raises(Exception, match='a null inside it. With nulls="nan"'):
+    with pytest.raises(Exception, match=r'a null inside it\. With nulls="nan"'):
         results(rows, Predictor(graph, backend=backend)("a"))
 
 

@@ -12,6 +12,7 @@ from itertools import accumulate
 from typing import Any, NamedTuple
 
 import numpy as np
+import PIL
 from PIL import Image, ImageChops, ImageFile
 from PIL.JpegImagePlugin import JpegImageFile
 
@@ -69,7 +70,7 @@ _UPRIGHT = {
 _ORIENTATION = 0x0112
 _GREY_KEY = re.compile(rb"\x02tRNS.(.)", re.S)
 _BMP_RLE4 = 2  # Older Pillows misplace some of its pixels.
-_PILLOW = int(Image.__version__.partition(".")[0])
+_PILLOW = int(PIL.__version__.partition(".")[0])
 _limit_lock = threading.Lock()
 
 _OVER_PILLOWS_LIMIT = (Image.DecompressionBombError, Image.DecompressionBombWarning)
