@@ -27,7 +27,10 @@ class RunSizes:
 
     def shrinks_after(self, error: Exception, rows: int, row_bytes: int) -> bool:
         """If a run of `rows` failed for lack of memory, and can be smaller, halves later runs."""
-        if rows == 1 or not re.search("|".join(words("run.out_of_memory")), str(error)):
+        if not re.search("|".join(words("run.out_of_memory")), str(error)):
+            return False
+        if rows == 1:  # The size was not the cause, and later jobs should not pay for it.
+            self._max_bytes = None
             return False
         if self.most(row_bytes, rows) > rows // 2:
             self._max_bytes = rows // 2 * row_bytes

@@ -15,7 +15,7 @@ import sparkdeep.models.Constants
  *   whenever the shape of its input changes
  */
 private[runtime] final class RunSizes(model: String, keepsShape: Boolean) {
-  private val maxBytes = new AtomicLong(Constants("run.max_bytes").toLong)
+  private val maxBytes = new AtomicLong(RunSizes.MaxBytes)
   private val largestRuns = TrieMap.empty[Long, AtomicLong] // By the bytes of a row.
 
   def most(rowBytes: Long, limit: Int): Int = (maxBytes.get / rowBytes).toInt.min(limit).max(1)
@@ -30,7 +30,11 @@ private[runtime] final class RunSizes(model: String, keepsShape: Boolean) {
 
   /** If a run of `rows` failed for lack of memory, and can be smaller, halves all later runs. */
   def shrinksAfter(error: Throwable, rows: Int, rowBytes: Long): Boolean =
-    RunSizes.OutOfMemory.findFirstIn(error.getMessage).nonEmpty && rows > 1 && {
+    if (RunSizes.OutOfMemory.findFirstIn(error.getMessage).isEmpty) false
+    else if (rows == 1) { // The size was not the cause, and later jobs should not pay for it.
+      maxBytes.set(RunSizes.MaxBytes)
+      false
+    } else {
       val bytes = rows / 2 * rowBytes
       if (maxBytes.getAndAccumulate(bytes, _ min _) > bytes)
         LoggerFactory
@@ -41,5 +45,6 @@ private[runtime] final class RunSizes(model: String, keepsShape: Boolean) {
 }
 
 private object RunSizes {
+  private val MaxBytes = Constants("run.max_bytes").toLong
   private val OutOfMemory = Constants.words("run.out_of_memory").mkString("|").r
 }
