@@ -58,7 +58,8 @@ test-spark-%: wheel
 # A managed cluster's floors. OLDEST is a conda environment with Python 3.10 and a JDK 11. pip must
 # leave the platform's packages as they are. Then Spark's jars are swapped for those on Scala 2.13.
 PLATFORM := numpy==1.26.4 pandas==1.5.3 pyarrow==14.0.2 pillow==9.4.0 pyspark==3.5.*
-ON_OLDEST := JAVA_HOME="$(OLDEST)/lib/jvm" LD_LIBRARY_PATH="$(OLDEST)/lib" .venv-wheel/bin
+ON_OLDEST := JAVA_HOME="$(OLDEST)/lib/jvm" PATH="$(OLDEST)/lib/jvm/bin:$$PATH"
+ON_OLDEST += LD_LIBRARY_PATH="$(OLDEST)/lib" .venv-wheel/bin
 SPARK_JARS := .venv-wheel/lib/python3.10/site-packages/pyspark/jars
 test-oldest: wheel
 	$(BIN)/uv venv --quiet --clear --seed --python "$(OLDEST)/bin/python" .venv-wheel
