@@ -22,7 +22,6 @@ private[sparkdeep] final case class GraphEntry(field: Int, offset: Long, content
 }
 
 private[sparkdeep] object GraphEntry {
-  private val Graph = 7
   private val Fields = Set(Onnx.Node, Onnx.Input, Onnx.Output, Onnx.InnerValue)
 
   // Larger nodes hold weights or trees, which no edit needs, and which should not reach the heap.
@@ -41,7 +40,7 @@ private[sparkdeep] object GraphEntry {
       else {
         val (field, length) = (getTagFieldNumber(tag), input.readRawVarint32())
         val outer = input.pushLimit(length)
-        if (!inGraph && field == Graph) scan(inGraph = true)
+        if (!inGraph && field == Onnx.Graph) scan(inGraph = true)
         else if (!inGraph || !Fields(field) || length > MaxBytes) input.skipRawBytes(length)
         else
           found ++= Seq(GraphEntry(field, offset, UnknownFieldSet.parseFrom(input))).filter(wanted)
@@ -55,7 +54,6 @@ private[sparkdeep] object GraphEntry {
 }
 
 private[sparkdeep] object GraphEdit {
-  private val Graph = 7
   private val UnusedTag = 3 << 3 | WIRETYPE_LENGTH_DELIMITED
 
   /**
@@ -80,7 +78,9 @@ private[sparkdeep] object GraphEdit {
             out.write(UnusedTag)
           }
           out.seek(out.length)
-          out.write(Onnx.message(Graph -> edits.flatMap(_.added).reduce(_ concat _)).toByteArray)
+          out.write(
+            Onnx.message(Onnx.Graph -> edits.flatMap(_.added).reduce(_ concat _)).toByteArray
+          )
         } finally out.close()
         use(copy)
       }

@@ -6,6 +6,7 @@ import org.apache.hadoop.thirdparty.protobuf.{ByteString, CodedOutputStream}
 
 /** Writes entries of an ONNX graph. The numbers are those of the fields in `onnx.proto`. */
 private[sparkdeep] object Onnx {
+  val Graph: Int = 7 // Of a model. The next four are of a graph.
   val Node: Int = 1
   val Input: Int = 11
   val Output: Int = 12
