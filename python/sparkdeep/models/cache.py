@@ -4,12 +4,15 @@
     weights/HASH    a hard link to a catalog model's weights, for releases with another graph
     sizes/ID        a note of the folder's size in bytes, from when its hashes were last right
     hub/KEY         a note of the ID that a revision on the hub last stood for
+    converted/KEY   a note of the ID that a local checkpoint was converted to
+    labels/KEY      a note of the ID of an image-text model with some labels
 
 A cached model is used only if its files have the right size or, with `check_hashes`, the right
 content. What a read-only cache lacks goes into this process's own folder, in the same layout.
 """
 
 import os
+import re
 import shutil
 from collections.abc import Callable
 from functools import partial
@@ -84,6 +87,19 @@ def add(name: str, fill: Callable[[Path], object]) -> StoredModel:
                 disk.replace(folder / file, (fresh.folder / file).rename)
     write_note("sizes", fresh.id, _size(folder))
     return StoredModel(name, fresh.id, folder)
+
+
+def noted(name: str, kind: str, key: str, check_hashes: bool = False) -> StoredModel | None:
+    """The model that a note names, if it is whole."""
+    model_id = read_note(kind, key)
+    return find(name, model_id, check_hashes) if re.fullmatch("[0-9a-f]{64}", model_id) else None
+
+
+def remembered(name: str, kind: str, key: str, fill: Callable[[Path], object]) -> StoredModel:
+    """The model that a note names. If there is none, `fill` makes it."""
+    model = noted(name, kind, key) or add(name, fill)
+    write_note(kind, key, model.id)
+    return model
 
 
 def is_whole(folder: Path, check_hashes: bool) -> bool:

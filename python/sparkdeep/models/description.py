@@ -18,6 +18,7 @@ FORMAT_VERSION = 1
 DESCRIPTION = "sparkdeep.json"
 GRAPH = "model.onnx"
 SPARSE_GRAPH = "sparse.onnx"
+TEXT_GRAPH = "text.onnx"  # The second tower of a model of both images and text.
 BARE = '{"format_version": 1, "input": "tensor"}\n'  # For a graph that came with no description.
 
 _RULES = json.loads((Path(__file__).parent / "data" / "description-fields.json").read_bytes())
@@ -85,6 +86,10 @@ def _checked(values: dict[str, Any], rules: dict[str, Any], prefix: str) -> Desc
             raise ModelError(f"'{prefix}{name}' must be {expected}, not {json.dumps(value):.80}")
         if value is not None and "fields" in rule:
             value = _checked(value, rule["fields"], f"{prefix}{name}.")
+        if value is not None and "description_of" in rule:
+            if value.get("input") != rule["description_of"]:
+                raise ModelError(f"'{prefix}{name}' must be {expected}")
+            value = _checked(value, _RULES, f"{prefix}{name}.")
         fields[name] = rule["default"] if value is None else value
     for name in (name for name in values if name not in known):
         raise ModelError(f"unknown field '{prefix}{name}'; the fields are {', '.join(known)}")

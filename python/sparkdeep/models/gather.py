@@ -5,7 +5,14 @@ from collections.abc import Callable
 from pathlib import Path
 
 from sparkdeep.errors import ModelError
-from sparkdeep.models.description import BARE, DESCRIPTION, GRAPH, SPARSE_GRAPH, read_description
+from sparkdeep.models.description import (
+    BARE,
+    DESCRIPTION,
+    GRAPH,
+    SPARSE_GRAPH,
+    TEXT_GRAPH,
+    read_description,
+)
 from sparkdeep.models.graph_file import read_graph, weight_files
 
 
@@ -33,7 +40,9 @@ def gather(
     if not described or not copy(DESCRIPTION, folder / DESCRIPTION):
         (folder / DESCRIPTION).write_bytes(BARE.encode())
     description = read_description(folder, name)
-    if description.tokenizer:
-        need(description.tokenizer, description.tokenizer)
+    if tokenizer := (description.text or description).tokenizer:
+        need(tokenizer, tokenizer)
+    if description.text:
+        need_graph(TEXT_GRAPH, TEXT_GRAPH)
     if description.sparse_inputs:
         need_graph(SPARSE_GRAPH, SPARSE_GRAPH)

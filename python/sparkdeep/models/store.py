@@ -2,16 +2,17 @@
 
 import filecmp
 import hashlib
+import re
 import shutil
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 
 from sparkdeep.errors import ModelError
 from sparkdeep.models import disk
 from sparkdeep.models.catalog import list_models
-from sparkdeep.models.description import GRAPH, Description, read_description
+from sparkdeep.models.description import GRAPH, TEXT_GRAPH, Description, read_description
 from sparkdeep.models.gather import gather
 
 
@@ -22,17 +23,27 @@ class StoredModel:
     name: str
     id: str
     folder: Path
+    graph: str = GRAPH
 
     def describe(self) -> Description:
-        return read_description(self.folder, self.name)
+        whole = read_description(self.folder, self.name)
+        own: Description = whole.text if self.graph == TEXT_GRAPH else whole
+        return own
+
+    def text_tower(self) -> "StoredModel":
+        """Of a model of both images and text, the part that is a text model."""
+        return replace(self, graph=TEXT_GRAPH)
 
 
 def local_model(name: str, path: Path) -> StoredModel:
     """A private copy of a user's folder or graph, so that later changes change no predictor."""
     if not name or not path.exists():
         known = ", ".join(entry.name for entry in list_models())
+        is_repository = re.fullmatch(r"\w[\w.-]*/\w[\w.-]*(?<!\.onnx)", name, re.ASCII)
         raise ModelError(
-            f"There is no model '{name}'. Name a model folder, an .onnx file, or one of: {known}."
+            f"There is no model '{name}'. "
+            + (f"For the one on Hugging Face, write hf://{name}. " if is_repository else "")
+            + f"Name a model folder, an .onnx file, or one of: {known}."
         )
     is_folder = path.is_dir()
     graph = path / GRAPH if is_folder else path

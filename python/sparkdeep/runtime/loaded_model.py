@@ -4,7 +4,6 @@ import threading
 from collections.abc import Callable
 from typing import Any, TypeVar
 
-from sparkdeep.models.description import GRAPH
 from sparkdeep.models.graph_edits import GraphEdit
 from sparkdeep.models.store import StoredModel
 from sparkdeep.runtime.onnx_model import OnnxModel
@@ -28,7 +27,14 @@ class LoadedModel:
             part: _Part = self._parts[name]
             return part
 
-    def graph(self, file: str = GRAPH, edit: GraphEdit | None = None) -> OnnxModel:
+    def graph(self, file: str | None = None, edit: GraphEdit | None = None) -> OnnxModel:
         """A file is loaded once, and so always with the same `edit`."""
-        path = self.folder / file
-        return self.part(file, lambda: OnnxModel(self.name, path, self.gpu, self._threads, edit))
+        path = self.folder / (file or self.stored.graph)
+        return self.part(
+            path.name, lambda: OnnxModel(self.name, path, self.gpu, self._threads, edit)
+        )
+
+    def text_tower(self) -> "LoadedModel":
+        return self.part(
+            "text", lambda: LoadedModel(self.stored.text_tower(), self.gpu, self._threads)
+        )

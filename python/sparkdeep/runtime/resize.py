@@ -1,56 +1,44 @@
-"""Resizes and crops by timm's rule: a horizontal pass, 8 bits, then a vertical pass."""
-
-from typing import NamedTuple
+"""Resizes and crops by a description's rule: a pass along one axis, 8 bits, then the other."""
 
 import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
 
+from sparkdeep.models.constants import constant
 from sparkdeep.models.description import Description
+from sparkdeep.runtime.geometry import Axis, axes
 
 _BITS = 22
 _LONGEST_RESIZED = 16_384
 
 
-class _Axis(NamedTuple):
-    length: int
-    resized: int
-    offset: int
-    crop: int
-
-
 def resize(image: Image.Image, rule: Description) -> NDArray[np.uint8]:
     """The crop of an RGB image, as height x width x 3."""
-    x, y = _axes(image.width, image.height, rule)
+    x, y = axes(image.width, image.height, rule)
+    if rule.crop_mode != "letterbox":
+        return _resize(image, x, y, rule)
+    page = np.full((y.size, x.size, 3), constant("image.margin_grey"), np.uint8)
+    whole = [axis._replace(offset=0, size=axis.resized) for axis in (x, y)]
+    shown = _resize(image, whole[0], whole[1], rule)
+    page[-y.offset : y.resized - y.offset, -x.offset : x.resized - x.offset] = shown
+    return page
+
+
+def _resize(image: Image.Image, x: Axis, y: Axis, rule: Description) -> NDArray[np.uint8]:
     cubic = rule.interpolation == "bicubic"
     if any(axis.resized > max(axis.length, _LONGEST_RESIZED) for axis in (x, y)):
         return _resize_sliver(image, x, y, cubic)
-    # Two calls, because Pillow chooses the order of its passes by the image's shape.
+    # Two calls, because the order of Pillow's passes depends on its release.
     method = Image.Resampling.BICUBIC if cubic else Image.Resampling.BILINEAR
+    if rule.first_pass == "by_shape" and y.length - y.resized > max(2 * (x.length - x.resized), 0):
+        whole = image.resize((x.length, y.resized), method).resize((x.resized, y.resized), method)
+        return np.asarray(whole)[y.offset : y.offset + y.size, x.offset : x.offset + x.size]
     narrowed = image.resize((x.resized, y.length), method)
-    narrowed = narrowed.crop((x.offset, 0, x.offset + x.crop, y.length))
-    return np.asarray(narrowed.resize((x.crop, y.resized), method))[y.offset : y.offset + y.crop]
+    narrowed = narrowed.crop((x.offset, 0, x.offset + x.size, y.length))
+    return np.asarray(narrowed.resize((x.size, y.resized), method))[y.offset : y.offset + y.size]
 
 
-def _axes(width: int, height: int, rule: Description) -> tuple[_Axis, _Axis]:
-    _, crop_height, crop_width = rule.input_size
-    target_width, target_height = int(crop_width / rule.crop_pct), int(crop_height / rule.crop_pct)
-
-    def axis(length: int, target: int, crop: int) -> _Axis:
-        if rule.crop_mode == "squash":
-            resized = target
-        elif target_width == target_height:
-            resized = target * length // min(width, height)
-        else:
-            resized = round(length / min(width / target_width, height / target_height))
-        spare = resized - crop
-        offset = spare // 2 if rule.crop_rounding == "down" else round(spare / 2)
-        return _Axis(length, resized, offset, crop)
-
-    return axis(width, target_width, crop_width), axis(height, target_height, crop_height)
-
-
-def _resize_sliver(image: Image.Image, x: _Axis, y: _Axis, cubic: bool) -> NDArray[np.uint8]:
+def _resize_sliver(image: Image.Image, x: Axis, y: Axis, cubic: bool) -> NDArray[np.uint8]:
     """Pillow's arithmetic on the crop alone. Pillow would blow 1 x 20,000 up to 256 x 5,120,000."""
     (left, across), (top, down) = _weights(x, cubic), _weights(y, cubic)
     pixels = np.asarray(image.crop((left, top, left + across.shape[1], top + down.shape[1])))
@@ -60,12 +48,12 @@ def _resize_sliver(image: Image.Image, x: _Axis, y: _Axis, cubic: bool) -> NDArr
     return pixels
 
 
-def _weights(axis: _Axis, cubic: bool) -> tuple[int, NDArray[np.int64]]:
+def _weights(axis: Axis, cubic: bool) -> tuple[int, NDArray[np.int64]]:
     """The first position that the crop needs, and each output's weights from there."""
     scale = axis.length / axis.resized
     stretch = max(scale, 1.0)
     support = (2 if cubic else 1) * stretch
-    centres = (np.arange(axis.offset, axis.offset + axis.crop)[:, None] + 0.5) * scale
+    centres = (np.arange(axis.offset, axis.offset + axis.size)[:, None] + 0.5) * scale
     start = max(int(centres[0, 0] - support + 0.5), 0)
     end = min(int(centres[-1, 0] + support + 0.5), axis.length)
     d = np.abs((np.arange(start, end) - centres + 0.5) * (1 / stretch))

@@ -10,7 +10,6 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from sparkdeep.errors import ModelError
-from sparkdeep.models.description import GRAPH
 from sparkdeep.models.graph_edits import Keys
 from sparkdeep.models.store import StoredModel
 from sparkdeep.runtime.engine import open_session
@@ -109,4 +108,6 @@ def session_signature(session: Any, keys: Keys) -> Signature:
 @cache
 def signature_of(model: StoredModel) -> Signature:
     """Loads a model's graph just far enough to know that it is sound."""
-    return session_signature(*open_session(model.name, model.folder / GRAPH, None, 1, tuned=False))
+    return session_signature(
+        *open_session(model.name, model.folder / model.graph, None, 1, tuned=False)
+    )
