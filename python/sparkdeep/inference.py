@@ -41,7 +41,8 @@ class Inference:
         if not names or len(set(names)) < len(names):
             raise ValueError("outputs must name each output once.")
         for name in (name for name in names if name not in known):
-            raise ModelError(f"{model.name} has no output '{name}'. It has: {', '.join(known)}.")
+            has = f"It has: {', '.join(known)}.{_advice(name, model)}"
+            raise ModelError(f"{model.name} has no output '{name}'. {has}")
         self.outputs, self.options = names, options
         self.as_struct = len(names) > 1 if outputs is None else not isinstance(outputs, str)
         self._decoders = {name: decoders[name] for name in names if name in decoders}
@@ -101,6 +102,16 @@ class Inference:
                 yield name, decoder.decode([by_name[t] for t in decoder.tensors], notes, model)
 
 
+def _advice(output: str, model: StoredModel) -> str:
+    """What to do about an output that the model lacks."""
+    description = model.describe()
+    if description.objects:
+        return " It is a detector: use Detector."
+    if description.text and output in ("labels", "scores"):
+        return " It has no classes of its own: give yours to Classifier, as labels."
+    return " Detector needs a model that finds objects, such as DETR." * (output == "objects")
+
+
 def placed(pieces: Sequence[pa.Array], places: Tensor, count: int) -> pa.Array:
     """An array of `count` values, with those of `pieces` at `places`, and nulls elsewhere."""
     values = pieces[0] if len(pieces) == 1 else pa.concat_arrays(pieces)
@@ -123,4 +134,9 @@ def checked(model: StoredModel) -> StoredModel:
         if name not in usable:
             only = ", ".join(usable)
             raise ModelError(f"{mismatch}: it has no float output '{name}', only: {only}.")
+    if text := description["text"]:
+        has = [description[field] for field in OUTPUT_FIELDS if description[field]]
+        if has != [description["features"]] or has != [text.features] or text.pooling != "none":
+            raise ModelError(f"{mismatch}: both towers must give only features, by one name.")
+        checked(model.text_tower())
     return model

@@ -5,6 +5,7 @@ from typing import Any
 
 from sparkdeep.encoders.encoder import Encoder
 from sparkdeep.encoders.image import ImageEncoder
+from sparkdeep.encoders.image_or_text import ImageOrTextEncoder
 from sparkdeep.encoders.tensor import TensorEncoder
 from sparkdeep.encoders.text import TextEncoder
 from sparkdeep.errors import ModelError
@@ -18,4 +19,6 @@ def encoder_for(model: StoredModel, options: Mapping[str, Any]) -> Encoder:
         return TensorEncoder(model, nulls_are_nan)
     if nulls_are_nan:
         raise ModelError(f"nulls is for models of tensors, but {model.name} takes {kind}s.")
-    return ImageEncoder(model) if kind == "image" else TextEncoder()
+    if kind == "text":
+        return TextEncoder()
+    return ImageOrTextEncoder(model) if model.describe().text else ImageEncoder(model)

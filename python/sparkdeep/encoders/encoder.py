@@ -26,6 +26,7 @@ class Argument(NamedTuple):
     from_python: Callable[[Any], Any]
     name: str | None = None  # Only a function's sole argument may have none.
     scalars: "Scalars | None" = None
+    takes_images: bool = False  # If so, the path of a `struct<bytes, path>` is read for it.
 
     def refusal(self, type_name: str) -> str | None:
         fits = re.fullmatch(self.type_pattern, type_name)

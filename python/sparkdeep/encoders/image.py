@@ -1,8 +1,7 @@
 """An image, as the tensor of its resized and normalized pixels."""
 
-import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -13,7 +12,7 @@ from sparkdeep.models.constants import constant
 from sparkdeep.models.description import Description
 from sparkdeep.models.store import StoredModel
 from sparkdeep.runtime.loaded_model import LoadedModel
-from sparkdeep.runtime.signature import Feeds, Signature, Tensor, TensorSpec, signature_of
+from sparkdeep.runtime.signature import Feeds, Signature, Tensor, TensorSpec, show, signature_of
 
 # The modules that need Pillow are imported where they run, so that the JVM backend never loads it.
 if TYPE_CHECKING:
@@ -22,7 +21,12 @@ if TYPE_CHECKING:
     from sparkdeep.runtime.decode import RowImage
 
 Crop = NDArray[np.uint8]
-_CROPPED = pa.struct({"crop": pa.binary(), "reason": pa.string()})
+_CROPPED = pa.struct({"crop": pa.binary(), "sides": pa.list_(pa.int32()), "reason": pa.string()})
+
+
+class Seen(NamedTuple):
+    crop: Crop
+    photo_size: tuple[int, int]  # Upright: its width and height.
 
 
 class _ImageStruct(dict[str, Any]):
@@ -75,6 +79,7 @@ IMAGE = Argument(
     f"binary|void|struct<.*nChannels:int.*data:binary.*>|{BYTES_OR_PATH}",
     "An image is a binary column or Spark's image struct (read_file turns paths into bytes)",
     _from_python,
+    takes_images=True,
 )
 
 
@@ -84,25 +89,33 @@ class Pixels:
     def __init__(self, rule: Description, graph_input: TensorSpec | None = None) -> None:
         self._rule, self._input = rule, graph_input or TensorSpec("", "float", ())
         dtype = self._input.dtype
-        sides = rule.input_size[1:]
-        self.shape = (*sides, 3) if rule.layout == "NHWC" else (3, *sides)
+        self.sides = (-1, -1) if rule.crop_mode == "fit" else tuple(rule.input_size[1:])
+        self.shape = self._shape(self.sides)  # -1 where each photo has its own.
         # For each of the model's channels, the input value of each sample, as timm computes it.
         mean, std = (np.array(values, np.float32)[:, None] for values in (rule.mean, rule.std))
         levels = (np.arange(256, dtype=np.float32) / 255 - mean) / std
         self._levels = (levels.round().clip(0, 255) if dtype == "uint8" else levels).astype(dtype)
 
+    def _shape(self, sides: Sequence[int]) -> tuple[int, ...]:
+        return (*sides, 3) if self._rule.layout == "NHWC" else (3, *sides)
+
     def crop(self, image: "RowImage") -> Crop | str:
         """The part of the image that the model sees, or why it cannot be read."""
+        seen = self.seen(image)
+        return seen if isinstance(seen, str) else seen.crop
+
+    def seen(self, image: "RowImage") -> Seen | str:
         from sparkdeep.runtime.decode import UnreadableImage, decode
         from sparkdeep.runtime.resize import resize
 
         try:
-            return resize(decode(image), self._rule)
+            photo = decode(image)
+            return Seen(resize(photo, self._rule), photo.size)
         except UnreadableImage as error:
             return str(error)
 
     def batch(self, crops: Sequence[Crop]) -> Tensor:
-        batch = np.empty((len(crops), *self.shape), self._levels.dtype)
+        batch = np.empty((len(crops), *self._shape(crops[0].shape[:2])), self._levels.dtype)
         planes = batch.transpose(0, 3, 1, 2) if self._rule.layout == "NHWC" else batch
         for row, crop in enumerate(crops):
             for channel in range(3):
@@ -141,11 +154,13 @@ class Pixels:
             ]
         )
         rows = spec.shape[0] if spec.shape and spec.shape[0] > 0 else None
-        shape = [rows, *rule.input_size[1:], 3]
+        shape = [rows, *(side if side > 0 else None for side in self.sides), 3]
         own.CopyFrom(helper.make_tensor_value_info("sparkdeep.crops", TensorProto.UINT8, shape))
 
 
 class ImageEncoder(Encoder):
+    """Its note on a row is the upright photo's width and height."""
+
     arguments = (IMAGE,)
     jvm_libraries = ("images",)
 
@@ -160,8 +175,7 @@ class ImageEncoder(Encoder):
             and all(has in (-1, side) for has, side in zip(spec.row_shape, shape, strict=False))
             for spec in signature.inputs
         )
-        sides = ", ".join(map(str, shape))
-        return None if fits else f"one float or uint8 tensor of shape [N, {sides}]"
+        return None if fits else f"one float or uint8 tensor of shape [N, {show(shape)[1:]}"
 
     def next_batch_size(self, previous: int, pace: Pace, on_gpu: bool) -> int:
         return constant("image.gpu_batch" if on_gpu else "image.cpu_batch")
@@ -173,15 +187,19 @@ class ImageEncoder(Encoder):
     def encode(
         self, columns: Sequence[pa.Array], model: LoadedModel
     ) -> Iterator[Group | Unreadable]:
-        rows, crops = [], []
+        by_shape: dict[tuple[int, ...], list[tuple[int, Seen]]] = {}
         for row, value in enumerate(columns[0]):
-            crop = self._crop(value, model)
-            if isinstance(crop, str):
-                yield Unreadable(row, crop)
+            seen = self._seen(value, model)
+            if isinstance(seen, str):
+                yield Unreadable(row, seen)
             else:
-                rows.append(row)
-                crops.append(crop)
-        pixels = self._pixels(model)
+                by_shape.setdefault(seen.crop.shape, []).append((row, seen))
+        for alike in by_shape.values():
+            rows, all_seen = zip(*alike, strict=True)
+            yield self._group(rows, all_seen, model)
+
+    def _group(self, rows: Sequence[int], seen: Sequence[Seen], model: LoadedModel) -> Group:
+        pixels, (crops, sizes) = self._pixels(model), zip(*seen, strict=True)
         # A GPU does the work of `Pixels` itself, so that it is sent a quarter of the bytes.
         graph = model.graph() if model.gpu is None else model.graph(edit=pixels.add_to_graph)
         (spec,) = graph.signature.inputs
@@ -190,8 +208,8 @@ class ImageEncoder(Encoder):
         def feed(part: slice) -> Feeds:
             return {spec.name: batch(crops[part])}
 
-        row_bytes = math.prod(pixels.shape) * (4 if model.gpu is None else 1)
-        yield Group(rows, feed, graph, constant("run.max_bytes") // row_bytes)
+        most = constant("image.cpu_run_samples" if model.gpu is None else "run.max_bytes")
+        return Group(rows, feed, graph, max(most // crops[0].size, 1), sizes)
 
     def _pixels(self, model: LoadedModel) -> Pixels:
         def make() -> Pixels:
@@ -200,19 +218,20 @@ class ImageEncoder(Encoder):
 
         return model.part("pixels", make)
 
-    def _crop(self, value: pa.Scalar, model: LoadedModel) -> Crop | str:
+    def _seen(self, value: pa.Scalar, model: LoadedModel) -> Seen | str:
         if value.type != _CROPPED:
-            return self._pixels(model).crop(as_image(value.as_py()))
+            return self._pixels(model).seen(as_image(value.as_py()))
         if value["reason"].is_valid:
             return str(value["reason"].as_py())
-        crop = np.frombuffer(value["crop"].as_buffer(), np.uint8)
-        return crop.reshape(*self._rule.input_size[1:], 3)
+        width, height, *shape = value["sides"].as_py()
+        crop = np.frombuffer(value["crop"].as_buffer(), np.uint8).reshape(shape)
+        return Seen(crop, (width, height))
 
     def _cropped(self, images: pa.Array, model: LoadedModel) -> pa.Array:
-        def fields(crop: Crop | str) -> dict[str, Any]:
-            return {"reason": crop} if isinstance(crop, str) else {"crop": crop.tobytes()}
+        def fields(seen: Seen | str) -> dict[str, Any]:
+            if isinstance(seen, str):
+                return {"reason": seen}
+            return {"crop": seen.crop.tobytes(), "sides": [*seen.photo_size, *seen.crop.shape]}
 
-        return pa.array(
-            [fields(self._crop(each, model)) if each.is_valid else None for each in images],
-            _CROPPED,
-        )
+        rows = [fields(self._seen(each, model)) if each.is_valid else None for each in images]
+        return pa.array(rows, _CROPPED)

@@ -1,5 +1,5 @@
-"""A text, as its tokens' ids. Texts run with those of their own length. Only for a GPU, which
-needs large runs, are they padded to a few lengths."""
+"""A text, as its tokens' ids. Texts run with those of their own length. They are padded only for a
+model of a fixed length, and for a GPU, which needs large runs."""
 
 import itertools
 import re
@@ -32,10 +32,13 @@ def _from_python(value: Any) -> str:
     return str(value) if value.isascii() else _LONE_SURROGATE.sub("\ufffd", value)
 
 
+TEXT = Argument(f"{STRING_TYPES}|void", "A text is a string column", _from_python)
+
+
 class TextEncoder(Encoder):
     """Its note on a row is the number of tokens."""
 
-    arguments = (Argument(f"{STRING_TYPES}|void", "A text is a string column", _from_python),)
+    arguments = (TEXT,)
     jvm_libraries = ("tokenizers",)
 
     def needs_of_graph(self, signature: Signature) -> str | None:
@@ -63,6 +66,7 @@ class TextEncoder(Encoder):
                 yield Unreadable(row, reason)
             elif ids := token_ids(data, tokenizer, model.description):
                 length = min(_padded_length(len(ids)), description.max_length) if pads else len(ids)
+                length = description.max_length if description.fixed_length else length
                 by_length[length].append((row, ids))
             else:
                 yield Unreadable(row, "the text has no tokens")

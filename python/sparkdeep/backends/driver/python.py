@@ -19,7 +19,6 @@ from sparkdeep.backends.session import (
 )
 from sparkdeep.backends.shipping.functions import IMAGE_ERROR, ReadFunction, RowFunction
 from sparkdeep.backends.worker import udfs
-from sparkdeep.encoders.image import IMAGE
 from sparkdeep.errors import BackendError
 from sparkdeep.models.constants import words
 
@@ -105,7 +104,7 @@ def _kept_out_of_filters(result: Column, spark: SparkSession) -> Column:
 
 def _udf(function: RowFunction, spark: SparkSession, jars: JarBackend | None) -> Any:
     prepare_workers()
-    if function.arguments == (IMAGE,):
+    if function.arguments[0].takes_images:
         function = replace(function, files=file_reader(spark))
     has_arrow_udfs = spark_version(spark) >= (4, 1)
     run: Any = (udfs.for_arrow if has_arrow_udfs else udfs.for_pandas)(function)

@@ -5,7 +5,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import partial
-from typing import Any, Literal, TypeVar
+from typing import TYPE_CHECKING, Any, Literal, TypeVar
 
 from pyspark.sql import types as T
 from pyspark.sql.pandas.types import from_arrow_type
@@ -17,6 +17,9 @@ from sparkdeep.errors import InputError
 from sparkdeep.inference import Inference
 from sparkdeep.reading.file_reader import FileReader
 from sparkdeep.runtime.unreadable_log import log_unreadable
+
+if TYPE_CHECKING:
+    from PIL.Image import Image
 
 _Value = TypeVar("_Value")
 _BGR8 = 16  # OpenCV's CV_8UC3
@@ -161,21 +164,26 @@ class ReadFunction(RowFunction):
         return json.dumps({"function": self.name, "options": {"timeout": self.reader.timeout}})
 
 
+def as_struct(rgb: "Image", max_bytes: int) -> dict[str, Any]:
+    from sparkdeep.runtime.decode import UnreadableImage
+
+    if 3 * rgb.width * rgb.height > max_bytes:
+        raise UnreadableImage(
+            f"its {rgb.width} x {rgb.height} pixels are over the limit of {max_bytes >> 20} MiB, "
+            "an eighth of an executor's heap"
+        )
+    values = ("", rgb.height, rgb.width, 3, _BGR8, rgb.tobytes("raw", "BGR"))
+    return dict(zip(IMAGE_STRUCT.names, values, strict=True))
+
+
 def _decode_image(max_bytes: int, value: Any) -> dict[str, Any] | None:
     from sparkdeep.runtime.decode import UnreadableImage, decode
 
     try:
-        rgb = decode(as_image(value))
-        if 3 * rgb.width * rgb.height > max_bytes:
-            raise UnreadableImage(
-                f"its {rgb.width} x {rgb.height} pixels are over the limit of "
-                f"{max_bytes >> 20} MiB, an eighth of an executor's heap"
-            )
+        return as_struct(decode(as_image(value)), max_bytes)
     except UnreadableImage as error:
         log_unreadable("decode_image", str(error))
         return None
-    values = ("", rgb.height, rgb.width, 3, _BGR8, rgb.tobytes("raw", "BGR"))
-    return dict(zip(IMAGE_STRUCT.names, values, strict=True))
 
 
 def _image_error(value: Any) -> str | None:

@@ -19,7 +19,6 @@ from sparkdeep.backends.worker import files, gpu_batches
 from sparkdeep.backends.worker.loading import spare_collector_the_imports
 from sparkdeep.backends.worker.model_runner import ModelRunner
 from sparkdeep.encoders.encoder import check_types
-from sparkdeep.encoders.image import IMAGE
 from sparkdeep.inference import placed
 from sparkdeep.models.constants import constant
 from sparkdeep.runtime.signature import Tensor
@@ -34,7 +33,7 @@ def run_batches(function: RowFunction, inputs: Iterable[Columns]) -> Iterator[pa
     checked: Iterable[Columns] = (_with_checked_types(function, columns) for columns in inputs)
     if isinstance(function, ReadFunction):
         return _run_read(function, checked)
-    if function.arguments == (IMAGE,):
+    if function.arguments[0].takes_images:
         read = function.files and ReadFunction.of(function.files, "missing is null")
         checked = files.with_bytes_of_images(checked, partial(_run_read, read) if read else None)
     if isinstance(function, PlainRowFunction):

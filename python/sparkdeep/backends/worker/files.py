@@ -53,16 +53,34 @@ def _result(function: ReadFunction, cell: str | dict[str, Any] | None, room: Roo
 def with_bytes_of_images(
     inputs: Iterable[Columns], read: Callable[[Iterable[Columns]], Iterator[pa.Array]] | None
 ) -> Iterator[Columns]:
-    """`inputs`, with the files' bytes in place of a `struct<bytes, path>`."""
+    """`inputs`, with the files' bytes in place of a `struct<bytes, path>` in the first column."""
     for needs_read, batches in itertools.groupby(inputs, _needs_read):
         if not needs_read:
-            yield from ([_field(c, "bytes")] if _is_stored(c) else [c] for (c,) in batches)
+            for images, *others in batches:
+                yield [_field(images, "bytes") if _is_stored(images) else images, *others]
         elif read is None:
             raise InputError(
                 "In a list or an RDD, an image needs its bytes. Use read_file on its path."
             )
         else:
-            yield from ([column] for column in read(batches))
+            yield from _beside_others(batches, read)
+
+
+def _beside_others(
+    batches: Iterable[Columns], read: Callable[[Iterable[Columns]], Iterator[pa.Array]]
+) -> Iterator[Columns]:
+    """Files are read ahead across batches, and come in arrays of other lengths."""
+    waiting: list[pa.Array] = []
+
+    def paths() -> Iterator[Columns]:
+        for images, *others in batches:
+            pairs = zip(waiting, others, strict=True) if waiting else ((each,) for each in others)
+            waiting[:] = [pa.concat_arrays(pair) for pair in pairs]
+            yield [images]
+
+    for files in read(paths()):
+        own, waiting[:] = [c[: len(files)] for c in waiting], [c[len(files) :] for c in waiting]
+        yield [files, *own]
 
 
 def _is_stored(column: pa.Array) -> bool:
@@ -74,5 +92,5 @@ def _field(struct: pa.Array, name: str) -> pa.Array:
 
 
 def _needs_read(columns: Columns) -> bool:
-    (column,) = columns
+    column = columns[0]
     return _is_stored(column) and _field(column, "bytes").null_count > column.null_count
