@@ -86,3 +86,20 @@ def class_folders(root):
         image = Image.open(photo)
         for trim in range(12):
             image.crop((trim, trim, *image.size)).save(root / photo.stem / f"{trim}.jpg")
+
+
+def with_patches(size, **boxes):
+    """A black image with a box of each colour, by its name: red, lime or blue."""
+    image = Image.new("RGB", size)
+    for colour, box in boxes.items():
+        image.paste(colour, box)
+    return image
+
+
+def stored_as(upright, orientation, kind="PNG"):
+    """A file that shows `upright` once its EXIF orientation is applied."""
+    turn = Image.Transpose
+    undo = [turn.FLIP_LEFT_RIGHT, turn.ROTATE_180, turn.FLIP_TOP_BOTTOM, turn.TRANSPOSE]
+    undo += [turn.ROTATE_90, turn.TRANSVERSE, turn.ROTATE_270]
+    stored = upright.transpose(undo[orientation - 2]) if orientation > 1 else upright
+    return encode(stored, kind, exif=exif(orientation))

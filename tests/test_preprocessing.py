@@ -11,8 +11,10 @@ from PIL import Image, ImageOps
 
 import models
 import sparkdeep
-from images import encode, exif, noise, plain
+from images import encode, exif, noise, plain, stored_as
+from sparkdeep.models.description import read_description
 from sparkdeep.runtime import resize
+from sparkdeep.runtime.geometry import Axis, axes
 
 MEAN, STD = [0.485, 0.456, 0.406], [0.229, 0.224, 0.225]
 
@@ -88,7 +90,7 @@ def test_same_tensor(
     data=st.data(),
 )
 def test_the_sliver_path_has_pillows_bytes(length, resized, cubic, data):
-    axis = resize._Axis(length, resized, data.draw(st.integers(0, resized - 20)), 20)
+    axis = Axis(length, resized, data.draw(st.integers(0, resized - 20)), 20)
     image = Image.fromarray(noise(length, length))
     method = Image.Resampling.BICUBIC if cubic else Image.Resampling.BILINEAR
     full = np.asarray(image.resize((resized, length), method).resize((resized, resized), method))
@@ -112,3 +114,33 @@ def test_crop_rounding(backend, tmp_path, rounding, left):
     (tensor,) = sparkdeep.Embedder(model, backend=backend).predict([encode(source)])
     expected = source[:, left : left + 4].transpose(2, 0, 1) / np.float32(255)
     np.testing.assert_array_equal(np.float32(tensor), expected.ravel())
+
+
+@pytest.mark.parametrize("orientation", range(1, 9))
+def test_a_tall_photo_can_be_resized_vertically_first(backend, tmp_path, orientation):
+    steps = {"input_size": [3, 16, 24], "crop_mode": "squash", "first_pass": "by_shape"}
+    embed = sparkdeep.Embedder(models.input_model(tmp_path, **steps), backend=backend)
+    for (width, height), between in [((40, 300), (40, 16)), ((300, 140), (24, 140))]:
+        upright = Image.fromarray(noise(height, width))
+        (tensor,) = embed.predict([stored_as(upright, orientation)])
+        expected = np.float32(upright.resize(between).resize((24, 16))).transpose(2, 0, 1) / 255
+        np.testing.assert_array_equal(np.float32(tensor), expected.ravel())
+
+
+@given(
+    shape=st.tuples(st.integers(1, 300), st.integers(1, 300)),
+    mode=st.sampled_from(["fit", "letterbox"]),
+)
+def test_a_detectors_input_shows_the_whole_photo(backend, tmp_path_factory, shape, mode):
+    folder = tmp_path_factory.getbasetemp() / mode
+    model = models.input_model(folder, input_size=[3, 30, 50], crop_mode=mode)
+    photo = Image.fromarray(noise(*shape))
+    (tensor,) = sparkdeep.Embedder(model, backend=backend).predict([encode(photo)])
+    x, y = axes(*photo.size, read_description(model, "model").preprocessing)
+    assert abs(x.resized * photo.height - y.resized * photo.width) <= 1.5 * sum(shape)
+    expected = Image.new("RGB", (x.size, y.size), (114,) * 3)
+    shown = photo.resize((x.resized, photo.height)).resize((x.resized, y.resized))
+    expected.paste(shown, (-x.offset, -y.offset))
+    np.testing.assert_array_equal(
+        np.float32(tensor), np.float32(expected).transpose(2, 0, 1).ravel() / 255
+    )

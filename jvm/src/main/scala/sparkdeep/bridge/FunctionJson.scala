@@ -22,6 +22,7 @@ private[bridge] final class FunctionJson(spark: SparkSession, findModel: JsonNod
       case "read_file"     => ReadFunction.of(spark, ReadFunction.MissingIsNull, timeout)
       case "try_read_file" => ReadFunction.of(spark, ReadFunction.GiveReasons, timeout)
       case "decode_image"  => DecodeImage
+      case "crop_image"    => CropImage
       case "image_error"   => ImageError
       case "thumbnail" => Thumbnail(option("width"), option("height"), option("max_whole_bytes"))
     }

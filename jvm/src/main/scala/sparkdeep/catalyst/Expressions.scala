@@ -8,7 +8,7 @@ import org.apache.spark.sql.catalyst.expressions.{CurrentRow, Expression}
 import org.apache.spark.sql.catalyst.expressions.codegen.{CodegenContext, CodeGenerator, ExprCode}
 import org.apache.spark.sql.catalyst.expressions.codegen.Block._
 import org.apache.spark.sql.sparkdeep.Columns
-import org.apache.spark.sql.types.{BinaryType, DataType, StructType}
+import org.apache.spark.sql.types.{DataType, StructType}
 
 import sparkdeep.encoders.ImageArgument
 import sparkdeep.execution.{ReadFunction, RowFunction}
@@ -102,11 +102,10 @@ private[catalyst] object ModelCall {
       case struct: StructType => ImageArgument.isBytesOrPath(struct)
       case _                  => false
     })
-    def takesImage = function.refusal(Seq(BinaryType)).isEmpty
-    if (!inputs.exists(needsRead) || !takesImage) ModelCall(function, inputs)
+    if (!inputs.take(1).exists(needsRead) || !function.takesImageFirst) ModelCall(function, inputs)
     else {
       val read = ReadFunction.of(SparkSession.active, ReadFunction.MissingIsNull)
-      ModelCall(function, Seq(ModelCall(read, inputs)))
+      ModelCall(function, ModelCall(read, inputs.take(1)) +: inputs.tail)
     }
   }
 }

@@ -10,7 +10,7 @@ import org.apache.spark.sql.execution.datasources.{InsertIntoHadoopFsRelationCom
 import org.apache.spark.sql.execution.datasources.parquet.ParquetFileFormat
 import org.apache.spark.sql.types._
 
-import sparkdeep.execution.{DecodeImage, ReadFunction}
+import sparkdeep.execution.{ImageStruct, ReadFunction}
 
 /**
  * Parts of Spark hold a fixed number of rows, which exhausts the heap when a row has a photo in it.
@@ -63,7 +63,7 @@ private[catalyst] object LargeValues extends Rule[LogicalPlan] {
 
   private def isImage(column: Expression): Boolean = column.dataType match {
     case struct: StructType =>
-      struct.map(_.name) == DecodeImage.dataType.asInstanceOf[StructType].map(_.name)
+      struct.map(_.name) == ImageStruct.Type.map(_.name)
     case _ => false
   }
 

@@ -20,22 +20,13 @@ private final case class TopClasses(tensor: String, topK: Int) extends Decoder {
   require(topK > 0, s"topK must be 1 or more, not $topK.")
 
   def tensors: Seq[String] = Seq(tensor)
-  def dataType: DataType = ArrayType(
-    new StructType()
-      .add("index", IntegerType)
-      .add("label", StringType)
-      .add("probability", FloatType)
-  )
+  def dataType: DataType = ArrayType(Classes.Fields)
 
-  def open(model: LoadedModel): (Array[Dense], Any) => Any = {
-    val labels = Classes.labels(model)
-    (outputs, _) => {
-      val chances = Classes.probabilities(outputs(0), model)
-      SparkValues.array(Classes.top(chances, topK).toSeq.map { index =>
-        val label = labels.applyOrElse(index, (_: Int).toString)
-        SparkValues.struct(index, SparkValues.string(label), chances(index))
-      })
-    }
+  def open(model: LoadedModel): (Array[Dense], Any) => Any = (outputs, _) => {
+    val chances = Classes.probabilities(outputs(0), model)
+    SparkValues.array(Classes.top(chances, topK).toSeq.map { index =>
+      SparkValues.struct(index, Classes.label(index, model), chances(index))
+    })
   }
 }
 
@@ -43,13 +34,22 @@ private final case class TopClasses(tensor: String, topK: Int) extends Decoder {
 private[sparkdeep] object Classes {
   val DefaultTopK: Int = Constants("classes.top_k")
 
+  private[decoders] val Fields: StructType = new StructType()
+    .add("index", IntegerType)
+    .add("label", StringType)
+    .add("probability", FloatType)
+
   def offered(model: StoredModel, options: Decoder.Options): Seq[(String, Decoder)] =
     model.description.optionalText("scores").toList.flatMap { tensor =>
       val topK = options.getOrElse("top_k", DefaultTopK).asInstanceOf[Int]
       Seq("labels" -> TopClasses(tensor, topK), "scores" -> Probabilities(tensor))
     }
 
-  private[decoders] def labels(model: LoadedModel): Vector[String] =
+  /** A class that has no name is named by its index. */
+  private[decoders] def label(index: Int, model: LoadedModel): Any =
+    SparkValues.string(labels(model).applyOrElse(index, (_: Int).toString))
+
+  private def labels(model: LoadedModel): Vector[String] =
     model.part("labels")(model.description.texts("labels"))
 
   private[decoders] def probabilities(row: Dense, model: LoadedModel): Array[Float] = {

@@ -28,9 +28,8 @@ private[sparkdeep] object Decoder {
 
   /** Every output that a model offers, with its name. */
   def all(model: StoredModel, options: Options): Seq[(String, Decoder)] =
-    Classes.offered(model, options) ++ FeatureVector.offered(model, options) ++ PlainTensor.offered(
-      model
-    )
+    Classes.offered(model, options) ++ Objects.offered(model, options) ++
+      FeatureVector.offered(model, options) ++ PlainTensor.offered(model)
 
   /** A row of floats or doubles, as floats. */
   private[decoders] def floatsOf(row: Dense): Array[Float] = row.values match {

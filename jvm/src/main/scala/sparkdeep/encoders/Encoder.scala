@@ -66,8 +66,11 @@ private[sparkdeep] object Encoder {
     if (nulls == "nan" && kind != "tensor")
       throw new ModelException(s"nulls is for models of tensors, but ${model.name} takes ${kind}s.")
     kind match {
-      case "image"  => ImageEncoder
-      case "text"   => TextEncoder(model.description.text("truncation_side") == "left")
+      case "image" =>
+        model.textTower.fold[Encoder](ImageEncoder) { tower =>
+          ImageOrTextEncoder(TextEncoder.of(tower.description))
+        }
+      case "text"   => TextEncoder.of(model.description)
       case "tensor" => TensorEncoder.of(model, nullsAreNaN = nulls == "nan")
     }
   }
@@ -98,7 +101,7 @@ private[sparkdeep] trait SoleArgument extends Arguments {
   protected def expected: String
 
   /** How to read a value of `dataType`, if that type fits. */
-  protected def readerOf(dataType: DataType): Option[Any => Input]
+  def readerOf(dataType: DataType): Option[Any => Input]
 
   final def refusal(types: Seq[DataType]): Option[String] = types match {
     case Seq(only) if readerOf(only).nonEmpty => None

@@ -15,7 +15,7 @@ private[sparkdeep] trait ImageArgument extends SoleArgument {
   protected final def expected: String =
     "An image is a binary column or Spark's image struct (read_file turns paths into bytes)"
 
-  protected final def readerOf(dataType: DataType): Option[Any => Image] = dataType match {
+  final def readerOf(dataType: DataType): Option[Any => Image] = dataType match {
     case BinaryType | NullType => Some(value => Encoded(value.asInstanceOf[Array[Byte]]))
     case struct: StructType if isImageStruct(struct) =>
       Some { value =>

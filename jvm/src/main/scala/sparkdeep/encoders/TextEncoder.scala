@@ -16,8 +16,8 @@ import sparkdeep.models.{Constants, Description}
 import sparkdeep.runtime.{Engines, Feed, LoadedModel, UnreadFile, Signature}
 
 /**
- * A text, as its tokens' ids. Texts run with those of their own length. Only for a GPU, which needs
- * large runs, are they padded to a few lengths. Its note on a row is the number of tokens.
+ * A text, as its tokens' ids. Texts run with those of their own length. They are padded only for a
+ * model of a fixed length, and for a GPU, which needs large runs. Its note on a row is the number of tokens.
  *
  * @param keepsEnd whether a long text loses its start, and not its end
  */
@@ -31,7 +31,7 @@ private[sparkdeep] final case class TextEncoder(keepsEnd: Boolean)
 
   protected def expected: String = "A text is a string column"
 
-  protected def readerOf(dataType: DataType): Option[Any => Input] = dataType match {
+  def readerOf(dataType: DataType): Option[Any => Input] = dataType match {
     case _: StringType | NullType => Some(value => copyOf(value.asInstanceOf[UTF8String]))
     case _                        => None
   }
@@ -76,14 +76,15 @@ private[sparkdeep] final case class TextEncoder(keepsEnd: Boolean)
     }
     val (graph, description) = (model.graph(), model.description)
     val tokens = Constants(if (model.gpu.isEmpty) "text.cpu_run_tokens" else "text.gpu_run_tokens")
-    val paddingId = description.optionalNumber("padding_id").map(_.toLong).filter { _ =>
-      model.gpu.nonEmpty && description.text("pooling") == "none" &&
+    val paddingId = description.optionalNumber("padding_id").map(_.toLong)
+    val pads = paddingId.nonEmpty && model.gpu.nonEmpty && description.text("pooling") == "none" &&
       graph.signature.inputs.exists(_.name == Mask)
-    }
     val longest = description.number("max_length").toInt
     val byLength =
       encoded.collect { case (Right(ids), row) => (ids, row) }.groupBy { case (ids, _) =>
-        if (paddingId.isEmpty) ids.length else paddedLength(ids.length).min(longest)
+        if (description.flag("fixed_length")) longest
+        else if (pads) paddedLength(ids.length).min(longest)
+        else ids.length
       }
     val groups = for {
       (length, all) <- byLength.toVector
@@ -135,6 +136,9 @@ private[sparkdeep] final case class TextEncoder(keepsEnd: Boolean)
 }
 
 private[sparkdeep] object TextEncoder {
+  def of(description: Description): TextEncoder =
+    TextEncoder(keepsEnd = description.text("truncation_side") == "left")
+
   private val Ids = "input_ids"
   private val Mask = "attention_mask"
   private val Inputs = Set(Ids, Mask, "token_type_ids")

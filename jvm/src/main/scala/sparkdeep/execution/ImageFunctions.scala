@@ -6,27 +6,15 @@ import org.apache.spark.sql.types._
 import sparkdeep.decoders.SparkValues
 import sparkdeep.encoders.ImageArgument
 import sparkdeep.runtime.BatchStats
-import sparkdeep.runtime.image.{Decoder, Image, UnreadableImage}
+import sparkdeep.runtime.image.{Decoder, Image}
 
 /** Spark's image struct, upright, in three channels; null for an image that cannot be read. */
 private[sparkdeep] case object DecodeImage
     extends RowFunction
     with ImageArgument
     with Worker[Image] {
-  private val Bgr8 = 16 // OpenCV's CV_8UC3
-
-  // Spark copies a row into buffers of twice its size, so larger pixels would exhaust the heap.
-  private val MaxBytes = (Runtime.getRuntime.maxMemory / 8).min(Int.MaxValue - 1024L)
-
   def name: String = "decode_image"
-
-  def dataType: DataType = new StructType()
-    .add("origin", StringType)
-    .add("height", IntegerType)
-    .add("width", IntegerType)
-    .add("nChannels", IntegerType)
-    .add("mode", IntegerType)
-    .add("data", BinaryType)
+  def dataType: DataType = ImageStruct.Type
 
   override def bytes(image: Image): Long = image.data.length +
     Decoder
@@ -37,22 +25,7 @@ private[sparkdeep] case object DecodeImage
 
   def run(images: IndexedSeq[Image], stats: BatchStats): Seq[Any] = {
     val structs = images.map { image =>
-      stats.decoding(Decoder.read(image) { picture =>
-        if (3L * picture.width * picture.height > MaxBytes)
-          throw new UnreadableImage(
-            s"its ${picture.width} x ${picture.height} pixels are over the limit of " +
-              s"${MaxBytes >> 20} MiB, an eighth of an executor's heap"
-          )
-        val origin = SparkValues.string("")
-        SparkValues.struct(
-          origin,
-          picture.uprightHeight,
-          picture.uprightWidth,
-          3,
-          Bgr8,
-          picture.toBgr
-        )
-      })
+      stats.decoding(Decoder.read(image)(p => ImageStruct.of(p, Seq(p.whole)).head)).joinRight
     }
     UnreadableLog(name, structs.collect { case Left(reason) => reason }, stats)
     structs.map(_.getOrElse(null))

@@ -84,11 +84,20 @@ private[sparkdeep] object Inference {
     require(wanted.nonEmpty && wanted.distinct == wanted, "outputs must name each output once.")
     for (name <- wanted if !known.contains(name))
       throw new ModelException(
-        s"${model.name} has no output '$name'. It has: ${known.mkString(", ")}."
+        s"${model.name} has no output '$name'. It has: ${known.mkString(", ")}." +
+          advice(name, model)
       )
     val outputs = wanted.map(name => name -> decoders.toMap.get(name))
     Inference(encoder, outputs, if (names.isEmpty) wanted.size > 1 else asStruct)
   }
+
+  /** What to do about an output that the model lacks. */
+  private def advice(output: String, model: StoredModel): String =
+    if (model.description.optionalText("objects").nonEmpty) " It is a detector: use Detector."
+    else if (model.textTower.nonEmpty && Set("labels", "scores")(output))
+      " It has no classes of its own: give yours to Classifier, as labels."
+    else if (output == "objects") " Detector needs a model that finds objects, such as DETR."
+    else ""
 
   /** `model`, if its graph loads, and takes and gives what its description says. */
   def checked(model: StoredModel): StoredModel = {
@@ -105,6 +114,14 @@ private[sparkdeep] object Inference {
       if !usable.contains(name)
     )
       mismatch(s"it has no float output '$name', only: ${usable.mkString(", ")}")
+    for (tower <- model.textTower) {
+      val has = Description.outputFields.flatMap(description.optionalText(_).toList)
+      val isShared =
+        Seq(description, tower.description).forall(_.optionalText("features").toList == has)
+      if (!isShared || tower.description.text("pooling") != "none")
+        mismatch("both towers must give only features, by one name")
+      checked(tower)
+    }
     model
   }
 }

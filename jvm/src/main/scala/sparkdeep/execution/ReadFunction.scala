@@ -49,7 +49,7 @@ private[sparkdeep] final case class ReadFunction(
 
   protected def expected: String = "A path is a string column"
 
-  protected def readerOf(dataType: DataType): Option[Any => Location] = dataType match {
+  def readerOf(dataType: DataType): Option[Any => Location] = dataType match {
     case _: StringType | NullType => Some(path => Location(path.toString))
     case struct: StructType if struct.catalogString == ListedFileType.catalogString =>
       Some { value =>

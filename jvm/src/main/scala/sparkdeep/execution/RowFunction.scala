@@ -1,7 +1,7 @@
 package sparkdeep.execution
 
 import org.apache.spark.TaskContext
-import org.apache.spark.sql.types.DataType
+import org.apache.spark.sql.types.{BinaryType, DataType}
 
 import sparkdeep.encoders.Arguments
 import sparkdeep.runtime.BatchStats
@@ -14,6 +14,9 @@ import sparkdeep.runtime.BatchStats
 private[sparkdeep] trait RowFunction extends Arguments {
   def name: String
   def dataType: DataType
+
+  /** If so, the path of a `struct<bytes, path>` in that place is read for it. */
+  def takesImageFirst: Boolean = refusal(Seq(BinaryType)).isEmpty
 
   /** Where its batches run. */
   def pool: Pool = Pool.Computing

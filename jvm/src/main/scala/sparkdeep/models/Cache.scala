@@ -62,6 +62,16 @@ private[sparkdeep] final class Cache(env: Map[String, String], checkHashes: Bool
     }
   }
 
+  def notedId(kind: String, key: String): Option[String] =
+    readNote(kind, key).filter(_.matches("[0-9a-f]{64}"))
+
+  /** The model that a note names. If there is none, `fill` makes it. */
+  def remembered(name: String, kind: String, key: String)(fill: Path => Unit): StoredModel = {
+    val model = notedId(kind, key).flatMap(find(name, _)).getOrElse(add(name)(fill))
+    writeNote(kind, key, model.id)
+    model
+  }
+
   def readNote(kind: String, key: String): Option[String] =
     existing(kind, key).headOption.map(file => new String(Files.readAllBytes(file), US_ASCII))
 

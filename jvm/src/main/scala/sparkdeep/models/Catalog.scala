@@ -24,6 +24,7 @@ object CatalogEntry {
 /** The pretrained models that sparkdeep knows by name. */
 private[sparkdeep] object Catalog {
   val Weights: String = "model.safetensors"
+  private val Tokenizer = "tokenizer.json"
 
   lazy val entries: Seq[CatalogEntry] =
     Description.items(Description.json.readTree(resource("catalog/catalog.json"))).map { e =>
@@ -46,8 +47,10 @@ private[sparkdeep] object Catalog {
 
   /** The files of an entry that the package holds. */
   def files(entry: CatalogEntry): Seq[String] =
-    Seq(Description.Graph, Description.File) ++ Seq("tokenizer.json").filter(_ =>
-      entry.input == "text"
+    Seq(Description.Graph, Description.File) ++ (
+      if (entry.task == "image-text") Seq(Tokenizer, Description.TextGraph)
+      else if (entry.input == "text") Seq(Tokenizer)
+      else Nil
     )
 
   def resource(path: String): Array[Byte] = {

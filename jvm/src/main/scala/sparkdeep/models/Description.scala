@@ -4,6 +4,7 @@ import java.nio.file.Path
 
 import com.fasterxml.jackson.core.JsonProcessingException
 import com.fasterxml.jackson.databind.{DeserializationFeature, JsonNode, ObjectMapper}
+import com.fasterxml.jackson.databind.node.ObjectNode
 
 import sparkdeep.ModelException
 
@@ -18,6 +19,8 @@ private[sparkdeep] final class Description private (fields: JsonNode) {
   def number(name: String): Double = fields.required(name).asDouble
   def flag(name: String): Boolean = fields.required(name).asBoolean
   def section(name: String): Description = new Description(fields.required(name))
+  def optionalSection(name: String): Option[Description] =
+    if (fields.hasNonNull(name)) Some(section(name)) else None
   def optionalText(name: String): Option[String] = Option(fields.path(name).textValue)
   def optionalNumber(name: String): Option[Double] =
     Option(fields.path(name).numberValue).map(_.doubleValue)
@@ -34,6 +37,7 @@ private[sparkdeep] object Description {
   val File: String = "sparkdeep.json"
   val Graph: String = "model.onnx"
   val SparseGraph: String = "sparse.onnx"
+  val TextGraph: String = "text.onnx" // The second tower of a model of both images and text.
 
   /** The description of a graph that came with none. */
   val Bare: String = "{\"format_version\": 1, \"input\": \"tensor\"}\n"
@@ -67,6 +71,14 @@ private[sparkdeep] object Description {
     new Description(checked(values, rules, "", fail))
   }
 
+  /** The text of the description in `folder`, with some fields changed. A null removes one. */
+  def changed(folder: Path, changes: (String, Any)*): String = {
+    val values = json.readTree(folder.resolve(File).toFile).asInstanceOf[ObjectNode]
+    for ((name, value) <- changes)
+      if (value == null) values.remove(name) else values.putPOJO(name, value)
+    json.writeValueAsString(values) + "\n"
+  }
+
   private def names(fields: JsonNode): Vector[String] = {
     val each = fields.fieldNames
     Vector.fill(fields.size)(each.next())
@@ -98,7 +110,10 @@ private[sparkdeep] object Description {
         else if (!fits(value, rule))
           fail(s"'$prefix$name' must be $expected, not ${value.toString.take(80)}")
         else if (rule.has("fields")) checked(value, rule.get("fields"), s"$prefix$name.", fail)
-        else value
+        else if (!rule.has("description_of")) value
+        else if (value.path("input") != rule.get("description_of"))
+          fail(s"'$prefix$name' must be $expected")
+        else checked(value, rules, s"$prefix$name.", fail)
       )
     }
     for (name <- names(values) if !known.contains(name))

@@ -3,7 +3,7 @@ package sparkdeep.models
 import java.nio.file.{Files, Path}
 
 import sparkdeep.ModelException
-import sparkdeep.models.Description.{File, Graph, SparseGraph}
+import sparkdeep.models.Description.{File, Graph, SparseGraph, TextGraph}
 
 /** Makes a model folder of a graph and the files that it needs, wherever those come from. */
 private[sparkdeep] object Gather {
@@ -34,7 +34,9 @@ private[sparkdeep] object Gather {
     if (!described || !copy(File, folder.resolve(File)))
       Files.writeString(folder.resolve(File), Description.Bare)
     val description = Description.read(folder, name)
-    for (tokenizer <- description.optionalText("tokenizer")) need(tokenizer, tokenizer)
+    val textTower = description.optionalSection("text")
+    for (file <- textTower.getOrElse(description).optionalText("tokenizer")) need(file, file)
+    if (textTower.nonEmpty) needGraph(TextGraph, TextGraph)
     if (description.texts("sparse_inputs").nonEmpty) needGraph(SparseGraph, SparseGraph)
   }
 }

@@ -56,6 +56,16 @@ private[sparkdeep] object GraphEntry {
 private[sparkdeep] object GraphEdit {
   private val UnusedTag = 3 << 3 | WIRETYPE_LENGTH_DELIMITED
 
+  /** Puts a copy of `graph` in `folder`, with links to its weights. */
+  def copyBesideWeights(graph: Path, name: String, folder: Path): Path = {
+    for (file <- GraphFile.read(graph, name).weightFiles) {
+      val link = folder.resolve(file).normalize
+      Files.createDirectories(link.getParent)
+      if (!Files.exists(link)) Disk.linkOrCopy(graph.resolveSibling(file), link)
+    }
+    Files.copy(graph, folder.resolve(graph.getFileName))
+  }
+
   /**
    * Lends `use` an edited copy of `graph`, beside links to its weights. The graph is never held in
    * memory: an entry is removed by giving it a tag that readers skip, and protobuf merges a second graph
@@ -65,12 +75,7 @@ private[sparkdeep] object GraphEdit {
     if (edits.isEmpty) use(graph)
     else
       Disk.temporary(Disk.scratch) { folder =>
-        val copy = Files.copy(graph, Files.createDirectory(folder).resolve(graph.getFileName))
-        for (file <- GraphFile.read(graph, name).weightFiles) {
-          val link = folder.resolve(file).normalize
-          Files.createDirectories(link.getParent)
-          if (!Files.exists(link)) Disk.linkOrCopy(graph.resolveSibling(file), link)
-        }
+        val copy = copyBesideWeights(graph, name, Files.createDirectory(folder))
         val out = new RandomAccessFile(copy.toFile, "rw")
         try {
           for (entry <- GraphEntry.find(graph)(entry => edits.exists(_.removes(entry)))) {

@@ -5,7 +5,10 @@ import org.apache.commons.codec.digest.DigestUtils.sha256Hex
 import sparkdeep.{DownloadException, ModelException}
 import sparkdeep.models.Description.Graph
 
-/** A model named `hf://owner/repo[@revision][/file]`, where the file is a graph or a folder. */
+/**
+ * A model named `hf://owner/repo[@revision][/file]`, where the file is a graph or a folder. A
+ * repository with no graph is found only if Python has converted that commit into the cache.
+ */
 private[sparkdeep] final class HubModel(name: String, cache: Cache) {
   private val Name = ("""hf://(\w[\w.-]*/\w[\w.-]*)""" +
     """(?:@(refs/pr/\d+|refs/convert/[\w.-]+|\w[^/]*))?((?:/[^./][^/]*)*)/?""").r
@@ -14,6 +17,7 @@ private[sparkdeep] final class HubModel(name: String, cache: Cache) {
       (repository, Option(revision).fold("main")(_.replace("%2F", "/")), path.stripPrefix("/"))
     case _ => throw new ModelException(s"$name is not like hf://owner/repo[@revision][/file].")
   }
+  private val Checkpoint = "config.json"
   private val hub = cache.hub(name, repository)
 
   def resolve(): StoredModel = cachedId(revision).flatMap(cache.find(name, _)) match {
@@ -30,20 +34,28 @@ private[sparkdeep] final class HubModel(name: String, cache: Cache) {
       else Seq(s"$path/$Graph")
     // With a copy to fall back on, a busy hub is not worth waiting for.
     val retries = if (last.isEmpty) Hub.MaxRetries else 0
-    val found = graphs.iterator.flatMap(g => hub.find(revision, g, retries).map(g -> _).iterator)
+    val files = graphs ++ Seq(Checkpoint).filter(_ => path.isEmpty)
+    val found = files.iterator.flatMap(f => hub.find(revision, f, retries).map(f -> _).iterator)
     if (!found.hasNext)
       throw new ModelException(
-        s"The hub has no ${graphs.mkString(" or ")} in $repository at $revision. If that is a " +
-          s"PyTorch model, run `sparkdeep convert $repository --out FOLDER`."
+        s"The hub has no ${files.mkString(" or ")} in $repository at $revision. Check the name, " +
+          "and for a private model run `hf auth login`."
       )
     val (graph, Hub.Remote(commit, _)) = found.next()
     val model = commit
       .flatMap(cachedId)
       .flatMap(id => last.filter(_.id == id).orElse(cache.find(name, id)))
-      .getOrElse(download(graph, commit.getOrElse(revision)))
+      .getOrElse(
+        if (graph == Checkpoint) needsConverting else download(graph, commit.getOrElse(revision))
+      )
     for (at <- commit.toList :+ revision) cache.writeNote("hub", noteKey(at), model.id)
     model
   }
+
+  private def needsConverting: Nothing = throw new ModelException(
+    s"$name has no ONNX graph, and converting it takes Python. Run `sparkdeep fetch $name` once " +
+      "on this machine, or add `--out FOLDER` and name that folder."
+  )
 
   private def download(graph: String, at: String): StoredModel = cache.add(name) { folder =>
     val (prefix, file) = graph.splitAt(graph.lastIndexOf('/') + 1)
@@ -55,8 +67,7 @@ private[sparkdeep] final class HubModel(name: String, cache: Cache) {
   }
 
   /** The id of the model that a revision last stood for. */
-  private def cachedId(at: String): Option[String] =
-    cache.readNote("hub", noteKey(at)).filter(_.matches("[0-9a-f]{64}"))
+  private def cachedId(at: String): Option[String] = cache.notedId("hub", noteKey(at))
 
   private def noteKey(at: String): String = sha256Hex(s"$repository@$at/$path")
 }

@@ -34,15 +34,16 @@ private[sparkdeep] object Onnx {
     )
   }
 
-  /** Of an `Array[Int]` or an `Array[Float]`. */
-  def constant(name: String, values: Array[_]): ByteString = {
+  /** Of an `Array[Int]` or an `Array[Float]`: a list or, given its `rows`, a matrix. */
+  def constant(name: String, values: Array[_], rows: Option[Int] = None): ByteString = {
     val data = ByteBuffer.allocate(4 * values.length).order(ByteOrder.LITTLE_ENDIAN)
     val element = values match {
       case floats: Array[Float] => data.asFloatBuffer.put(floats); "float"
       case _                    => data.asIntBuffer.put(values.asInstanceOf[Array[Int]]); "int32"
     }
-    val tensor =
-      message(1 -> values.length.toLong, 2 -> code(element), 9 -> ByteString.copyFrom(data))
+    val shape = rows.toList :+ values.length / rows.getOrElse(1)
+    val content = Seq(2 -> code(element), 9 -> ByteString.copyFrom(data))
+    val tensor = message(shape.map(1 -> _.toLong) ++ content: _*)
     node("Constant", Nil, name, "value" -> tensor)
   }
 
@@ -51,6 +52,12 @@ private[sparkdeep] object Onnx {
     val sides = shape.map(side => 1 -> (if (side < 0) message() else message(1 -> side.toLong)))
     val tensorType = message(1 -> code(element), 2 -> message(sides: _*))
     message(field -> message(1 -> name, 2 -> message(1 -> tensorType)))
+  }
+
+  /** A whole model, of opset 13. */
+  def model(entries: ByteString*): ByteString = {
+    val graph = entries.foldLeft(message(2 -> "graph"))(_ concat _)
+    message(1 -> 8L, 8 -> message(2 -> 13L), Graph -> graph)
   }
 
   def message(fields: (Int, Any)*): ByteString = {

@@ -8,8 +8,20 @@ import org.apache.commons.io.FileUtils
 import sparkdeep.ModelException
 
 /** A model as files that never change, in a folder named by `id`, the hash of their content. */
-private[sparkdeep] final case class StoredModel(name: String, id: String, folder: Path) {
-  lazy val description: Description = Description.read(folder, name)
+private[sparkdeep] final case class StoredModel(
+    name: String,
+    id: String,
+    folder: Path,
+    graph: String = Description.Graph
+) {
+  lazy val description: Description = {
+    val whole = Description.read(folder, name)
+    if (graph == Description.TextGraph) whole.section("text") else whole
+  }
+
+  /** Of a model of both images and text, the part that is a text model. */
+  def textTower: Option[StoredModel] =
+    description.optionalSection("text").map(_ => copy(graph = Description.TextGraph))
 }
 
 /** Keeps a model's files in a folder that is named by their content. */
@@ -18,11 +30,14 @@ private[sparkdeep] object Store {
 
   /** A private copy of a user's folder or graph, so that later changes change no predictor. */
   def localModel(name: String, path: Path): StoredModel = {
-    if (name.isEmpty || !Files.exists(path))
+    if (name.isEmpty || !Files.exists(path)) {
+      val isRepository = name.matches("\\w[\\w.-]*/\\w[\\w.-]*(?<!\\.onnx)")
+      val hint = if (isRepository) s"For the one on Hugging Face, write hf://$name. " else ""
       throw new ModelException(
-        s"There is no model '$name'. Name a model folder, an .onnx file, or one of: " +
+        s"There is no model '$name'. ${hint}Name a model folder, an .onnx file, or one of: " +
           Catalog.entries.map(_.name).mkString("", ", ", ".")
       )
+    }
     val isFolder = Files.isDirectory(path)
     val graph = (if (isFolder) path.resolve(Graph) else path).toAbsolutePath
     if (!Files.exists(graph))

@@ -14,8 +14,10 @@ private[sparkdeep] final class LoadedModel(val stored: StoredModel, val gpu: Opt
   def part[A](key: String)(load: => A): A =
     synchronized(parts.getOrElseUpdate(key, load).asInstanceOf[A])
 
-  def graph(file: String = Description.Graph): OnnxModel =
+  def graph(file: String = stored.graph): OnnxModel =
     part(file)(new OnnxModel(name, stored.folder.resolve(file), gpu))
+
+  def textTower: LoadedModel = part("text")(new LoadedModel(stored.textTower.get, gpu))
 
   def close(): Unit = synchronized(
     parts.values.collect { case open: AutoCloseable => open }.foreach(_.close())

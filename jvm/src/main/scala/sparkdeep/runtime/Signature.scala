@@ -4,7 +4,7 @@ import java.nio.file.Path
 
 import ai.onnxruntime.{NodeInfo, OrtSession, TensorInfo}
 
-import sparkdeep.models.{Description, GraphEntry, Onnx, StoredModel, ZipMaps}
+import sparkdeep.models.{GraphEntry, Onnx, StoredModel, ZipMaps}
 
 /** A graph's inputs and outputs. */
 private[sparkdeep] final case class Signature(inputs: Seq[TensorSpec], outputs: Seq[TensorSpec]) {
@@ -14,12 +14,12 @@ private[sparkdeep] final case class Signature(inputs: Seq[TensorSpec], outputs: 
 }
 
 private[sparkdeep] object Signature {
-  private val known = scala.collection.concurrent.TrieMap.empty[String, Signature]
+  private val known = scala.collection.concurrent.TrieMap.empty[(String, String), Signature]
 
   /** Loads a model's graph just far enough to know that it is sound. */
   def of(model: StoredModel): Signature = known.getOrElseUpdate(
-    model.id, {
-      val graph = model.folder.resolve(Description.Graph)
+    (model.id, model.graph), {
+      val graph = model.folder.resolve(model.graph)
       val (loaded, session) = Engines.load(model.name, graph, None, None, tuned = false)
       try of(session, graph, model.name)
       finally loaded.close()

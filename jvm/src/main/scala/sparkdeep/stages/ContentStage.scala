@@ -7,7 +7,7 @@ import org.apache.spark.ml.param.{Param, ParamValidators}
 import org.apache.spark.ml.param.shared.{HasInputCol, HasOutputCol}
 import org.apache.spark.sql.{Column, DataFrame, Dataset, Row, SparkSession}
 import org.apache.spark.sql.functions._
-import org.apache.spark.sql.types.{DoubleType, StringType, StructField, StructType}
+import org.apache.spark.sql.types.{DoubleType, NullType, StringType, StructField, StructType}
 
 import sparkdeep.ModelException
 import sparkdeep.catalyst.Expressions
@@ -67,6 +67,10 @@ abstract class ContentStage private[stages] (input: String)
     val has = inputType(schema, $(inputCol))
     for (why <- function(Seq(output), "cpu").refusal(Seq(has)))
       throw new IllegalArgumentException(why.replace("but this", s"but ${$(inputCol)}") + ".")
+    require(
+      has == NullType || has.isInstanceOf[StringType] == (input == "text"),
+      s"$uid takes ${input}s, but ${$(inputCol)} is ${has.simpleString}."
+    )
     val more = indexCol.map(StructField(_, DoubleType)).toList ++ get(errorCol).map(
       StructField(_, StringType)
     )
@@ -74,7 +78,7 @@ abstract class ContentStage private[stages] (input: String)
   }
 
   private def function(outputs: Seq[String], on: String): ModelRowFunction = {
-    if (model.description.input != input)
+    if (model.description.input != input && model.textTower.isEmpty)
       throw new ModelException(s"$uid takes ${input}s, but ${model.name} does not.")
     val inference = Inference.of(model, Some(outputs), asStruct = true, decoderOptions)
     ModelRowFunction(new ShippedModel(model), inference, $(batchSize), on)

@@ -4,6 +4,7 @@ import java.awt.color.ColorSpace
 import java.nio.ByteBuffer
 import java.nio.charset.StandardCharsets.{ISO_8859_1, UTF_8}
 
+import sparkdeep.models.Axis
 import sparkdeep.runtime.UnreadFile
 
 /** An image as a row holds it. */
@@ -20,9 +21,12 @@ private[sparkdeep] final case class Decoded(
     data: Array[Byte]
 ) extends Image
 
-/** What a model sees of an image, as rows of RGB, or why the image could not be read. */
-private[sparkdeep] final case class Cropped(crop: Either[String, Array[Byte]]) extends Image {
-  def data: Array[Byte] = crop.fold(_.getBytes(UTF_8), identity)
+/** What a model sees of a photo, as rows of RGB, and where in the photo that lies. */
+private[sparkdeep] final case class Crop(rgb: Array[Byte], x: Axis, y: Axis)
+
+/** An image's crop, or why the image could not be read. */
+private[sparkdeep] final case class Cropped(crop: Either[String, Crop]) extends Image {
+  def data: Array[Byte] = crop.fold(_.getBytes(UTF_8), _.rgb)
 }
 
 /** Chooses how to read an image by its content, and says why one cannot be read. */

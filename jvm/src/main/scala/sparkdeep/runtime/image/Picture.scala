@@ -6,6 +6,9 @@ import sparkdeep.models.Constants
 private[sparkdeep] final class UnreadableImage(reason: String)
     extends Exception(reason, null, false, false)
 
+/** A rectangle of an upright image: its columns and its rows. */
+private[sparkdeep] final case class Region(xs: Range, ys: Range)
+
 /** Receives a picture's rows from the top, as 8-bit RGB. The array is reused for the next row. */
 private[sparkdeep] trait RowSink {
   def row(y: Int, rgb: Array[Byte]): Unit
@@ -32,24 +35,40 @@ private[sparkdeep] abstract class Picture(val width: Int, val height: Int, val o
   final def uprightHeight: Int = if (transposed) width else height
 
   /** The whole upright image, as Spark stores it. */
-  final def toBgr: Array[Byte] = {
-    val out = new Array[Byte](width * height * 3)
-    val (w, h) = (uprightWidth, uprightHeight)
+  final def toBgr: Array[Byte] = toBgr(Seq(whole)).head
+
+  final def whole: Region = Region(0 until uprightWidth, 0 until uprightHeight)
+
+  /** Each region, as Spark stores an image, from one decoding. */
+  final def toBgr(regions: Seq[Region]): Seq[Array[Byte]] = {
+    val outs = regions.map(region => new Array[Byte](3 * region.xs.size * region.ys.size))
+    val sinks = regions.zip(outs).map { case (region, out) => writer(region, out) }
+    decode((y, rgb) => sinks.foreach(_.row(y, rgb)))
+    outs
+  }
+
+  private def writer(region: Region, out: Array[Byte]): RowSink = {
+    def stored(span: Range, length: Int, isMirrored: Boolean): Range =
+      if (isMirrored) length - span.end until length - span.start else span
+    val (xs, ys) =
+      (stored(region.xs, uprightWidth, mirrorsX), stored(region.ys, uprightHeight, mirrorsY))
+    val (w, h) = (xs.size, ys.size)
     val (stepX, stepY) = (if (mirrorsX) -3 else 3, if (mirrorsY) -3 * w else 3 * w)
     val origin = (if (mirrorsX) 3 * (w - 1) else 0) + (if (mirrorsY) 3 * w * (h - 1) else 0)
     val (along, down) = if (transposed) (stepY, stepX) else (stepX, stepY)
-    decode { (y, rgb) =>
-      var at = origin + y * down
-      var i = 0
-      while (i < width * 3) {
-        out(at) = rgb(i + 2)
-        out(at + 1) = rgb(i + 1)
-        out(at + 2) = rgb(i)
-        at += along
-        i += 3
+    val (columns, rows) = if (transposed) (ys, xs) else (xs, ys)
+    (y, rgb) =>
+      if (y >= rows.start && y < rows.end) {
+        var at = origin + (y - rows.start) * down
+        var i = 3 * columns.start
+        while (i < 3 * columns.end) {
+          out(at) = rgb(i + 2)
+          out(at + 1) = rgb(i + 1)
+          out(at + 2) = rgb(i)
+          at += along
+          i += 3
+        }
       }
-    }
-    out
   }
 }
 

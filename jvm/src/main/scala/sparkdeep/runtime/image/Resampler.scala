@@ -1,10 +1,10 @@
 package sparkdeep.runtime.image
 
-import sparkdeep.models.Preprocessing
+import sparkdeep.models.{Axis, Constants, Preprocessing}
 
 /**
  * Turns a picture upright, resizes and crops it, computing only the crop and keeping only a strip
- * of the source. The result has Pillow's bytes: a horizontal pass, 8 bits, then a vertical pass.
+ * of the source. The result has Pillow's bytes: a pass along one axis, 8 bits, then the other.
  *
  * Both passes add up whole lines of `Int` samples, in loops that the JIT vectorises. For that, the
  * horizontal pass works on the columns of a strip.
@@ -12,28 +12,65 @@ import sparkdeep.models.Preprocessing
 private[sparkdeep] object Resampler {
   private val StripRows = 128
 
-  /** The crop's rows, one after another, as RGB. */
-  def apply(picture: Picture, rule: Preprocessing): Array[Byte] = {
-    val (horizontal, vertical) = Taps(picture.uprightWidth, picture.uprightHeight, rule)
-    val xs = if (picture.mirrorsX) horizontal.mirrored(picture.uprightWidth) else horizontal
-    val ys = if (picture.mirrorsY) vertical.mirrored(picture.uprightHeight) else vertical
+  def apply(picture: Picture, rule: Preprocessing): Crop = {
+    val (x, y) = rule.axes(picture.uprightWidth, picture.uprightHeight)
+    def side(axis: Axis, isMirrored: Boolean): Side = {
+      val shown = if (rule.isLetterbox) axis.copy(offset = 0, size = axis.resized) else axis
+      val taps = Taps(shown, rule.isCubic)
+      Side(if (isMirrored) taps.mirrored(axis.length) else taps, isMirrored)
+    }
+    val (across, down) = (side(x, picture.mirrorsX), side(y, picture.mirrorsY))
+    val rgb =
+      if (!rule.startsVertically(x, y)) resample(picture, across, down, picture.transposed)
+      else transposed(resample(picture, down, across, !picture.transposed), down.taps.size)
+    Crop(if (rule.isLetterbox) withMargins(rgb, x, y) else rgb, x, y)
+  }
+
+  /** An axis of the picture. If it is stored backwards, so are its taps. */
+  private final case class Side(taps: Taps, isMirrored: Boolean)
+
+  private def transposed(rgb: Array[Byte], width: Int): Array[Byte] = {
+    val (out, height) = (new Array[Byte](rgb.length), rgb.length / 3 / width)
+    for (y <- 0 until height; x <- 0 until width)
+      System.arraycopy(rgb, 3 * (y * width + x), out, 3 * (x * height + y), 3)
+    out
+  }
+
+  private def withMargins(rgb: Array[Byte], x: Axis, y: Axis): Array[Byte] = {
+    val page = new Array[Byte](3 * x.size * y.size)
+    java.util.Arrays.fill(page, Constants("image.margin_grey").toByte)
+    for (row <- 0 until y.resized) {
+      val start = 3 * ((row - y.offset) * x.size - x.offset)
+      System.arraycopy(rgb, 3 * x.resized * row, page, start, 3 * x.resized)
+    }
+    page
+  }
+
+  /** Rows of RGB that run along `first`, the axis of the first pass. */
+  private def resample(
+      picture: Picture,
+      first: Side,
+      second: Side,
+      comesInColumns: Boolean
+  ): Array[Byte] = {
+    val (xs, ys) = (first.taps, second.taps)
     val (width, height) = (xs.end - xs.start, ys.end - ys.start)
     // A picture that is stored in columns arrives as one strip.
-    val strips = if (picture.transposed) 1 else (height + StripRows - 1) / StripRows
+    val strips = if (comesInColumns) 1 else (height + StripRows - 1) / StripRows
     val rows = (height + strips - 1) / strips
 
     val crop = new Array[Byte](3 * xs.size * ys.size)
     val down = new Pass(ys, 3 * xs.size)({ (i, row) =>
-      narrow(row, crop, row.length * (if (picture.mirrorsY) ys.size - 1 - i else i))
+      narrow(row, crop, row.length * (if (second.isMirrored) ys.size - 1 - i else i))
     })
     val narrowed = new Array[Byte](3 * rows * xs.size) // the strip's new columns, one after another
     val across = new Pass(xs, 3 * rows)({ (i, column) =>
-      narrow(column, narrowed, column.length * (if (picture.mirrorsX) xs.size - 1 - i else i))
+      narrow(column, narrowed, column.length * (if (first.isMirrored) xs.size - 1 - i else i))
     })
     def finishStrip(top: Int, count: Int): Unit =
       for (row <- 0 until count) down.take(top + row, narrowed, 3 * row, 3 * rows)
 
-    if (picture.transposed) {
+    if (comesInColumns) {
       picture.decode((x, rgb) =>
         if (x >= xs.start && x < xs.end) across.take(x, rgb, 3 * ys.start, 3)
       )

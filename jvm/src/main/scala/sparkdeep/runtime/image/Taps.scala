@@ -1,6 +1,6 @@
 package sparkdeep.runtime.image
 
-import sparkdeep.models.Preprocessing
+import sparkdeep.models.Axis
 
 /**
  * One axis of a resize and crop: output `i` is the sum of `weights(i)` times the stored positions
@@ -24,25 +24,8 @@ private[image] final class Taps(val first: Array[Int], val weights: Array[Array[
 private[image] object Taps {
   final val Bits = 22
 
-  /** The horizontal and vertical taps for an upright image, by timm's rule. */
-  def apply(width: Int, height: Int, rule: Preprocessing): (Taps, Taps) = {
-    val targetWidth = (rule.width / rule.cropPct).toInt
-    val targetHeight = (rule.height / rule.cropPct).toInt
-    def resized(length: Int, target: Int): Int =
-      if (rule.cropMode == "squash") target
-      else if (targetWidth == targetHeight) (target.toLong * length / width.min(height)).toInt
-      else
-        math.rint(length / (width.toDouble / targetWidth).min(height.toDouble / targetHeight)).toInt
-    def axis(length: Int, target: Int, crop: Int): Taps = {
-      val full = resized(length, target)
-      val spare = full - crop
-      val offset = if (rule.cropRounding == "down") spare / 2 else math.rint(spare / 2.0).toInt
-      window(length, full, offset, crop, rule.interpolation == "bicubic")
-    }
-    (axis(width, targetWidth, rule.width), axis(height, targetHeight, rule.height))
-  }
-
-  private def window(length: Int, resized: Int, offset: Int, crop: Int, cubic: Boolean): Taps = {
+  def apply(axis: Axis, cubic: Boolean): Taps = {
+    val Axis(length, resized, offset, crop) = axis
     val scale = length.toDouble / resized
     val stretch = math.max(scale, 1.0)
     val inverse = 1.0 / stretch
