@@ -64,3 +64,23 @@ def jars(tmp_path):
     for photo in sample_photos("chelsea.png", "coffee.png", "motorcycle_left.png"):
         shutil.copy(photo, tmp_path / "photos")
     return run("sparkdeep", "jars", cwd=tmp_path).stdout.strip()
+
+
+@pytest.fixture(scope="session")
+def patches(tmp_path_factory):
+    return models.patch_detector(tmp_path_factory.mktemp("patches"))
+
+
+@pytest.fixture(scope="session")
+def towers(tmp_path_factory):
+    return models.two_towers(tmp_path_factory.mktemp("towers"))
+
+
+@pytest.fixture(scope="module")
+def hf():
+    """transformers, with the same random weights in each run."""
+    import torch
+    import transformers
+
+    torch.manual_seed(0)
+    return transformers

@@ -28,15 +28,6 @@ SIZES = {
 TEXTS = ["a cat", "it was a cat", "it was awful " * 130 + "it was wonderful " * 130]
 
 
-@pytest.fixture(scope="module")
-def hf():
-    import torch
-    import transformers
-
-    torch.manual_seed(0)
-    return transformers
-
-
 def tokenizer_of(hf, template="[CLS] $A [SEP]", **options):
     words = Tokenizer(models.WordLevel({word: i for i, word in enumerate(WORDS)}, "[UNK]"))
     words.pre_tokenizer = pre_tokenizers.Whitespace()
@@ -179,9 +170,9 @@ ENTAILMENT = {0: "CONTRADICTION", 1: "NEUTRAL", 2: "ENTAILMENT"}
                 ("gpt2", "GPT2LMHeadModel"),
                 ("llama", "LlamaForCausalLM"),
                 ("t5", "T5ForConditionalGeneration"),
-                ("detr", "DetrForObjectDetection"),
-                ("vit", "ViTForImageClassification"),
-                ("clip", "CLIPModel"),
+                ("detr", "DetrForSegmentation"),
+                ("vit", "ViTForMaskedImageModeling"),
+                ("owlvit", "OwlViTForObjectDetection"),
                 ("whisper", "WhisperModel"),
                 ("wav2vec2", "Wav2Vec2ForSequenceClassification"),
             ]

@@ -58,6 +58,8 @@ def quantize(model: Model, samples: Any, out: str | os.PathLike[str]) -> Quantiz
     out, stored = Path(out).expanduser(), resolve(model)
     if out.exists() and not (out.is_dir() and not disk.names(out)):
         raise ModelError(f"{out} already holds other files. Name a new folder.")
+    if stored.describe().objects or stored.describe().text:
+        raise ModelError(f"quantize takes no detector or model of two towers, as {stored.name} is.")
     kind = stored.describe().input
     items = _draw(samples, stored, _CALIBRATION_ROWS[kind] + _HELD_OUT_ROWS)
     pairs = [pair for pair in zip(items, _answers(stored, items), strict=True) if pair[1]]

@@ -6,22 +6,27 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-import onnx
+from huggingface_hub import constants as hub_constants
 
-from sparkdeep.authoring import describe, extras, graphs, heads, outputs, padding, verify
+from sparkdeep.authoring import (
+    checkpoints,
+    describe,
+    extras,
+    from_yolo,
+    heads,
+    verify,
+)
+from sparkdeep.authoring.finishing import converted
 from sparkdeep.authoring.labels import label_list
-from sparkdeep.authoring.prepare import downgraded, prepare
+from sparkdeep.authoring.prepare import prepare
 from sparkdeep.authoring.source import Exported, Request, named_examples
-from sparkdeep.errors import ModelError, SparkdeepError
+from sparkdeep.errors import ModelError
 from sparkdeep.models import disk, store
 from sparkdeep.models.description import (
     DESCRIPTION,
     GRAPH,
     SPARSE_GRAPH,
-    format_description,
 )
-from sparkdeep.models.gather import gather
-from sparkdeep.models.graph_file import read_graph
 from sparkdeep.models.hub_models import HubModel, split_name
 from sparkdeep.runtime.engine import onnxruntime
 from sparkdeep.runtime.onnx_model import OnnxModel
@@ -57,72 +62,24 @@ def convert(
     if isinstance(preprocessing, Mapping) and describe.is_for_text(preprocessing):
         describe.check_text_settings(preprocessing)
     onnxruntime()  # With its telemetry off, before a framework imports it.
+    hub_constants.HF_HUB_DISABLE_TELEMETRY = True
     name = os.fspath(source) if isinstance(source, str | os.PathLike) else type(source).__name__
     output_names = [output_names] if isinstance(output_names, str) else output_names
     size = preprocessing.get("input_size") if isinstance(preprocessing, Mapping) else None
     if size and isinstance(preprocessing, Mapping) and preprocessing.get("layout") == "NHWC":
         size = [*size[1:], size[0]]
 
-    with disk.temporary(disk.scratch()) as work:
-        work.mkdir()
-        request = Request(
-            work / GRAPH, example_inputs, output_names, features, size, preprocessing, bool(asked)
-        )
-        try:
-            exported = _export(source, name, request)
-        except SparkdeepError:
-            raise
-        except Exception as error:  # Frameworks raise anything.
-            raise ModelError(f"{name} could not be converted: {error}") from error
-        model = read_graph(work / GRAPH, name)
-        model = downgraded(model, name) or model
-        own_names = [output.name for output in model.graph.output]
-        origins = outputs.choose(model.graph, output_names)
-        renamed = {own_names[place]: new_name for new_name, place in origins.items()}
-        roles = {
-            role: renamed.get(exported.fields.get(role, "")) for role in ("scores", "features")
-        }
-        known = exported.fields | roles
-        fields = describe.fields_for(
-            model.graph, known, origins, preprocessing, asked, features, work
-        )
-        graphs.pool_instead_of_mean(model.graph)
-        graphs.prune(model.graph)
-        (work / GRAPH).unlink()
-        onnx.save(model, work / GRAPH)
-        inner = [output.name for output in model.graph.output if output.name not in origins]
-        if inner and fields["input"] == "tensor":
-            _state_types(name, model, work / GRAPH, exported, inner)
-        (work / DESCRIPTION).write_text(format_description(fields))
-        stored = prepare(store.keep(name, partial(_move, name, work)))
-    shapes = verify.same_tensors(stored, exported, origins)
-    stated = known | asked | ({"features": features} if features else {})
-    changes = outputs.corrections(name, stored.describe(), shapes, stated)
-    stored = describe.with_fields(stored, changes)
-    if fields["input"] == "text":
-        verify.same_texts(stored, exported, origins)
-        padded = describe.with_fields(stored, {"padding_id": stored.describe().padding_id or 0})
-        is_harmless = padding.is_harmless(padded)
-        stored = padded if is_harmless else describe.with_fields(stored, {"padding_id": None})
-    return store.write(stored, out)
-
-
-def _state_types(
-    name: str, model: onnx.ModelProto, file: Path, source: Exported, inner: list[str]
-) -> None:
-    """A Spark column's type needs the output's rank, which an inner tensor often does not state."""
-    types = verify.missing_types(name, file, source, inner)
-    for output in model.graph.output:
-        if output.name in types:
-            output.type.CopyFrom(types[output.name])
-    onnx.save(model, file)
-
-
-def _move(name: str, work: Path, folder: Path) -> None:
-    def take(file: str, target: Path) -> bool:
-        return (work / file).exists() and bool((work / file).rename(target))
-
-    gather(name, GRAPH, True, take, folder)
+    request = Request(
+        Path(),
+        example_inputs,
+        output_names,
+        features,
+        size,
+        preprocessing,
+        bool(asked),
+        asked.get("labels"),
+    )
+    return store.write(converted(name, partial(_export, source, name), request, asked), out)
 
 
 def _export(source: Any, name: str, request: Request) -> Exported:
@@ -151,7 +108,7 @@ def _export(source: Any, name: str, request: Request) -> Exported:
     if (path / "saved_model.pb").exists() or path.name == "saved_model.pb":
         return call("from_tensorflow", "from_saved_model", path if path.is_dir() else path.parent)
     if (path / "config.json").exists() or (path / "modules.json").exists():
-        return call("from_text", "from_text", str(path))
+        return call(*checkpoints.exporter(str(path)), str(path))
     if path.is_file() and path.suffix in _FILES:
         module, function = _FILES[path.suffix]
         return call(module, function, path)
@@ -162,16 +119,20 @@ def _export(source: Any, name: str, request: Request) -> Exported:
             "timm/resnet18.a1_in1k, a SavedModel or Hugging Face folder, or a file that exists "
             f"and ends in .onnx, {', '.join(_FILES)}."
         )
-    if repository.startswith("timm/"):
-        return call("from_torch", "from_timm", repository)
-    return call("from_text", "from_text", repository)
+    return call(*checkpoints.exporter(repository), repository)
 
 
 def _from_onnx(source: store.StoredModel, request: Request) -> Exported:
+    if source.describe().objects or source.describe().text:
+        raise ModelError(
+            f"{source.name} is a finished detector or model of two towers. Use it as it is, or "
+            f"edit its {DESCRIPTION}."
+        )
     store.link_files(source, request.graph.parent, but=(DESCRIPTION, SPARSE_GRAPH))
     fields = describe.stored_fields(source) | {"sparse_inputs": None}
     model = OnnxModel(source.name, prepare(source).folder / GRAPH, None, 0)
     names, examples = named_examples(request.examples)
     if names and examples:
         examples = [examples[names.index(spec.name)] for spec in model.signature.inputs]
-    return Exported(partial(verify.run_rows, model), examples, fields)
+    exported = Exported(partial(verify.run_rows, model), examples, fields)
+    return from_yolo.as_detector(exported, model.signature, source.name, request)

@@ -5,7 +5,12 @@ from typing import Any
 
 from sparkdeep.errors import BackendError
 
-_EXTRAS = {"from_torch": "torch", "from_text": "transformers", "from_tensorflow": "tensorflow"}
+_EXTRAS = {
+    "from_torch": "torch",
+    "from_text": "transformers",
+    "from_vision": "transformers",
+    "from_tensorflow": "tensorflow",
+}
 
 
 def load(module: str) -> Any:

@@ -22,7 +22,7 @@ from sparkdeep.authoring.source import Exported, Request
 from sparkdeep.authoring.text_networks import Classification, Embedding, TextNetwork
 from sparkdeep.encoders.text import IDS, MASK
 
-_EXPORTABLE = {"attn_implementation": "eager", "dtype": torch.float32}
+EXPORTABLE = {"attn_implementation": "eager", "dtype": torch.float32}
 
 
 def from_text(source: Any, request: Request) -> Exported:
@@ -58,12 +58,12 @@ def text_network(
         source, config, _takes_text(config), scores_described
     ):
         net, loaded = AutoModelForSequenceClassification.from_pretrained(
-            name, output_loading_info=True, **at, **_EXPORTABLE
+            name, output_loading_info=True, **at, **EXPORTABLE
         )
         heads.check_weights(source, config, list(loaded["missing_keys"]), [])
         return Classification(net, AutoTokenizer.from_pretrained(name, **at), settings)
 
-    net = SentenceTransformer(name, device="cpu", model_kwargs=dict(_EXPORTABLE), **at)
+    net = SentenceTransformer(name, device="cpu", model_kwargs=dict(EXPORTABLE), **at)
     # sentence-transformers does not pass on what transformers found while loading.
     encoder = type(net[0].auto_model)
     _, loaded = encoder.from_pretrained(name, output_loading_info=True, **encoder_at)

@@ -76,8 +76,9 @@ class _Timm(Network):
 
 
 def timm_network(name: str) -> tuple[Network, dict[str, Any]]:
-    """The pretrained model `owner/repo[@revision]`, and its description."""
-    net = timm.create_model(f"hf-hub:{name}", pretrained=True).eval()
+    """The pretrained model `owner/repo[@revision]`, or that in a folder, and its description."""
+    place = "local-dir" if Path(name).is_dir() else "hf-hub"
+    net = timm.create_model(f"{place}:{name}", pretrained=True).eval()
     labels = net.pretrained_cfg.get("label_names")
     if not labels and (subset := infer_imagenet_subset(net)):
         classes = ImageNetInfo(subset)

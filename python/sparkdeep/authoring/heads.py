@@ -6,18 +6,23 @@ taken for class scores. Only names and configurations are read, so no weights ar
 """
 
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from sparkdeep.errors import ModelError
 
-_SUPPORTED = "convert takes classifiers and embedding models, of one text or one image at a time."
+_SUPPORTED = (
+    "convert takes classifiers and embedding models of one text or one image, and detectors."
+)
 _NO_HEAD = re.compile(r"(?!.*(For[A-Z]|Head))\w+Model")
 _PRETRAINING_HEAD = re.compile(r"\w+For(MaskedLM|PreTraining)|(XLM|Flaubert)WithLMHeadModel")
 _PRETRAINING_WEIGHTS = re.compile(r"\bcls\.|lm_head|vocab_|predictions|pooler|position_ids")
 _TEXT_CLASSIFIER = re.compile(r"\w+ForSequenceClassification")
 # A live model is exported whole, so these heads are converted along with their encoders.
 _LIVE_HEAD = re.compile(r"\w+(ForImageClassification\w*|ModelWithProjection|Backbone)")
+_IMAGE_HEAD = re.compile(r"\w+For(ImageClassification\w*|ObjectDetection)")
+_TWO_TOWERS = ("CLIPModel", "SiglipModel", "MetaClip2Model")
+_NOT_ENCODERS = ("text_config", "vocab_size", "decoder", "num_queries", "num_frames")
 _MODULES_AFTER_TRANSFORMER = ("Pooling", "Dense", "Normalize", "LayerNorm", "Dropout", "CNN")
 _TASKS_ON_PAIRS = ("mnli", "mrpc", "qnli", "qqp", "rte", "snli", "stsb", "sts-b", "wnli", "xnli")
 # Many of these have the files of a plain language model or classifier, and only their name tells.
@@ -58,10 +63,6 @@ def is_text_classifier(name: str, config: Any, takes_text: bool, scores_describe
     kinds = config.architectures or []
     for kind in kinds:
         known = (_TEXT_CLASSIFIER, _NO_HEAD, _PRETRAINING_HEAD)
-        if not takes_text and (_LIVE_HEAD.fullmatch(kind) or _NO_HEAD.fullmatch(kind)):
-            raise ModelError(
-                f"{name} is a {kind}, not a text model. Load it, and convert the PyTorch module."
-            )
         if not takes_text or not any(pattern.fullmatch(kind) for pattern in known):
             raise unsupported(name, f"a {kind}")
     if not takes_text:
@@ -70,6 +71,33 @@ def is_text_classifier(name: str, config: Any, takes_text: bool, scores_describe
     if classifier:
         _check_single_texts(name, config, scores_described)
     return classifier
+
+
+def takes_images(config: Mapping[str, Any]) -> bool:
+    """From a checkpoint's `config.json`."""
+    kinds = config.get("architectures") or []
+    marks = {"vision_config", "num_channels", "image_size", "backbone_config"}
+    return any(map(_IMAGE_HEAD.fullmatch, kinds)) or not marks.isdisjoint(config)
+
+
+def vision_kind(name: str, config: Any) -> str:
+    """`classifier`, `detector`, `encoder` or `image-text`."""
+    kind = (config.architectures or ["model that does not name its class"])[0]
+    if found := _IMAGE_HEAD.fullmatch(kind):
+        return "detector" if found[1] == "ObjectDetection" else "classifier"
+    if kind in _TWO_TOWERS:
+        return "image-text"
+    if _NO_HEAD.fullmatch(kind) and not any(hasattr(config, part) for part in _NOT_ENCODERS):
+        return "encoder"
+    raise unsupported(name, f"a {kind}")
+
+
+def activation_of(config: Any) -> str:
+    """What a transformers classifier's scores still need."""
+    if config.problem_type == "regression":
+        return "none"
+    several = config.problem_type == "multi_label_classification" or config.num_labels == 1
+    return "sigmoid" if several else "softmax"
 
 
 def check_live_model(name: str, model: Any, scores_described: bool) -> None:
@@ -82,6 +110,11 @@ def check_live_model(name: str, model: Any, scores_described: bool) -> None:
         _check_single_texts(name, model.config, scores_described)
     elif _PRETRAINING_HEAD.fullmatch(kind):
         raise ModelError(f"This is a {kind}. To embed with its encoder, convert its base_model.")
+    elif kind.endswith("ForObjectDetection"):
+        raise ModelError(
+            f"This is a {kind}. Save it and its image processor with save_pretrained, and convert "
+            "that folder."
+        )
     elif hasattr(model, "base_model"):  # Whole models have it, and single layers do not.
         raise unsupported("This model", f"a {kind}")
 

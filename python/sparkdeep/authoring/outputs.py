@@ -94,8 +94,8 @@ def corrections(
             raise ModelError(
                 f"{name} is not a classifier: its output '{description.scores}' has shape "
                 f"{show(shape)} for each {description.input}, not one score for each class. "
-                "Detection and segmentation are not supported yet. To embed with it, pass no "
-                f"labels or activation, and name the features: its outputs are {', '.join(shapes)}."
+                "If it is a YOLO, pass preprocessing='yolo'. To embed with it, pass no labels or "
+                f"activation, and name the features: its outputs are {', '.join(shapes)}."
             )
         return {"scores": None, "activation": None}
     if description.labels and len(description.labels) != width:

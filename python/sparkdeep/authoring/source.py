@@ -20,18 +20,25 @@ class Request(NamedTuple):
     image_size: Sequence[int] | None
     preprocessing: Mapping[str, Any] | str | None
     scores_described: bool  # Whether `labels` or `activation` was passed.
+    labels: Sequence[str] | None = None
 
 
 @dataclass(frozen=True)
 class Exported:
     """`run` is the source: it takes a tensor for each input of the graph, and gives one for each
     output. `fields` is what the source knows of its description. A source that takes texts has
-    `run_text`, which gives each output for one text, truncated to a number of tokens."""
+    `run_text`, which gives each output for one text, truncated to a number of tokens.
+
+    A detector has `add_head`, which ends its graph in `objects`. A model of both images and text
+    has `text_tower`, which exports that.
+    """
 
     run: Callable[[list[Tensor]], Sequence[Tensor]]
     examples: list[Tensor] | None = None
     fields: dict[str, Any] = field(default_factory=dict)
     run_text: Callable[[str, int], list[Tensor]] | None = None
+    add_head: Callable[[Any], None] | None = None
+    text_tower: Callable[[Request], "Exported"] | None = None
 
 
 def named_examples(examples: Any) -> tuple[list[str] | None, list[Tensor] | None]:

@@ -9,7 +9,7 @@ import numpy as np
 import torch
 from tokenizers import Tokenizer
 
-from sparkdeep.authoring import from_torch
+from sparkdeep.authoring import from_torch, heads
 from sparkdeep.authoring.describe import without_defaults
 from sparkdeep.authoring.labels import label_list
 from sparkdeep.errors import ModelError
@@ -130,13 +130,11 @@ class Classification(TextNetwork):
         config.use_cache = False
         if getattr(config, "pad_token_id", None) is None:  # Decoders take no batch without one.
             config.pad_token_id = _NO_TOKEN
-        several = config.problem_type == "multi_label_classification" or config.num_labels == 1
-        activation = "sigmoid" if several else "softmax"
         self._pool = self._pooling_of_head()
         self.fields |= {
             "scores": "scores",
             "features": "features" if self._pool else None,
-            "activation": "none" if config.problem_type == "regression" else activation,
+            "activation": heads.activation_of(config),
             "labels": label_list(config.id2label),
         }
 

@@ -25,11 +25,11 @@ def add_convert(parser: argparse.ArgumentParser) -> None:
         "--preprocessing",
         type=_preprocessing,
         metavar="JSON|FILE|MODE",
-        help="for images or text; a mode is one of Keras's: tf, torch, caffe, or pixels",
+        help="for images or text; a mode is yolo, pixels, or one of Keras's: tf, torch, caffe",
     )
     parser.add_argument(
         "--labels",
-        type=_labels,
+        type=labels_in,
         metavar="FILE",
         help="a label a line in UTF-8, or a .json list or object by index",
     )
@@ -96,7 +96,7 @@ def _preprocessing(text: str) -> Any:
 
 
 @_explained
-def _labels(file: str) -> Any:
+def labels_in(file: str) -> Any:
     if file.lower().endswith(".json"):
         labels = json.loads(Path(file).read_bytes())
         if not isinstance(labels, list | dict):
