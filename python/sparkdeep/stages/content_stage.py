@@ -8,11 +8,16 @@ from pyspark.sql import functions as F
 from pyspark.sql import types as T
 from typing_extensions import Self
 
-from sparkdeep.errors import ModelError
+from sparkdeep.backends.driver.models import resolve_described
+from sparkdeep.encoders.image import IMAGE
+from sparkdeep.encoders.text import TEXT
+from sparkdeep.errors import InputError, ModelError
+from sparkdeep.models.store import StoredModel
 from sparkdeep.predictors import ModelFunction
 from sparkdeep.stages.model_stage import RESULT, ModelStage, check_new, with_result
 from sparkdeep.stages.params import one_of, param
 
+_ARGUMENTS = {"image": IMAGE, "text": TEXT}
 _PROBES = {"image": {"height": 1, "width": 1, "nChannels": 1, "data": b"\0"}, "text": "a"}
 _widths: dict[tuple[str, str], int] = {}
 
@@ -70,10 +75,21 @@ class ContentStage(ModelStage, HasInputCol, HasOutputCol):
             _widths[key] = len(probe.predict([_PROBES[self._takes]])[0])
         return {"ml_attr": {"num_attrs": _widths[key]}}
 
+    def _resolve(self, name: str) -> StoredModel:
+        return resolve_described(name)
+
     def _transform(self, dataset: DataFrame) -> DataFrame:
         self._need(self.inputCol)
-        if self._model().describe().input not in (self._takes, "tensor"):
+        description = self._model().describe()
+        if description.input not in (self._takes, "tensor") and description.text is None:
             raise ModelError(f"{self.uid} takes {self._takes}s, but {self._model().name} does not.")
+        has = dataset.select(self.getInputCol()).dtypes[0][1]
+        if (
+            description.input == "image"
+            and description.text
+            and _ARGUMENTS[self._takes].refusal(has)
+        ):
+            raise InputError(f"{self.uid} takes {self._takes}s, but {self.getInputCol()} is {has}.")
         predict = ModelFunction(
             self._model(),
             [self._output(), "error"],

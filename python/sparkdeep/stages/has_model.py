@@ -29,7 +29,10 @@ class HasModel(NamedParams):
     def getModelName(self) -> str:
         return str(self.getOrDefault(self.modelName))
 
+    def _resolve(self, name: str) -> StoredModel:
+        return resolve(name)
+
     def _model(self) -> StoredModel:
         self._need(self.modelName)
         name = self.getModelName()
-        return self._models.get(name) or self._models.setdefault(name, resolve(name))
+        return self._models.get(name) or self._models.setdefault(name, self._resolve(name))
