@@ -2,17 +2,19 @@
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
+from numbers import Real
 from typing import Any
 
 from pyspark.sql import Column, SparkSession
 from pyspark.sql import functions as F
 
 from sparkdeep.backends.driver import choice
-from sparkdeep.backends.driver.models import Model, resolve
+from sparkdeep.backends.driver.models import Model, resolve, resolve_described
 from sparkdeep.backends.session import active_session, prepare_workers, session
 from sparkdeep.backends.shipping.functions import ModelRowFunction
 from sparkdeep.backends.shipping.model import ShippedModel
 from sparkdeep.backends.worker.udfs import on_pairs
+from sparkdeep.decoders.objects import DEFAULT_THRESHOLD
 from sparkdeep.errors import BackendError, InputError, ModelError
 from sparkdeep.inference import Inference
 from sparkdeep.models.constants import constant
@@ -20,6 +22,7 @@ from sparkdeep.models.description import DESCRIPTION
 from sparkdeep.models.store import StoredModel
 
 _DEFAULT_TOP_K = constant("classes.top_k")
+_MOST_OBJECTS = constant("objects.top_k")
 _MAX_INT = 2**31 - 1
 
 Pairs = Iterable[tuple[Any, Any]]
@@ -30,6 +33,24 @@ def _count(option: str, value: Any) -> int:
     if not hasattr(value, "__index__") or value < 1:
         raise ValueError(f"{option} must be a whole number, 1 or more, not {value!r}.")
     return min(int(value), _MAX_INT)
+
+
+def _threshold(value: Any) -> float:
+    if not isinstance(value, Real) or not 0 <= float(value) <= 1:
+        raise ValueError(f"threshold must be a probability from 0 to 1, not {value!r}.")
+    return float(value)
+
+
+def with_labels(model: Model, labels: Iterable[str] | None, template: str | None) -> StoredModel:
+    """A model of images or text. Given `labels`, it is a classifier of those."""
+    if labels is None and template is not None:
+        raise ValueError("template is the sentence that each of labels is put into. Pass labels.")
+    if labels is None:
+        return resolve_described(model)
+    from sparkdeep.authoring import own_labels  # Importing onnx takes a while.
+
+    prompts = own_labels.checked(labels, template)  # Before a model is downloaded.
+    return own_labels.classifier(resolve_described(model), *prompts)
 
 
 class ModelFunction:
@@ -52,12 +73,12 @@ class ModelFunction:
         if device not in ("auto", "cpu", "gpu"):
             raise ValueError(f"device must be 'auto', 'cpu' or 'gpu', not {device!r}.")
         size = None if batch_size is None else _count("batch_size", batch_size)
-        stored = resolve(model)
+        stored = (resolve if self._takes_models_of_tensors else resolve_described)(model)
         if stored.describe().input == "tensor" and not self._takes_models_of_tensors:
             raise ModelError(
                 f"{stored.name} takes tensors, so only Predictor can run it. For images it needs "
                 f"a {DESCRIPTION} that gives the input size, resize rule, mean and std, which are "
-                "never guessed: `sparkdeep convert` writes one."
+                "never guessed: `sparkdeep convert` writes one, and knows YOLO's exports."
             )
         inference = Inference(stored, outputs, options)
         self._function = ModelRowFunction.of(
@@ -122,7 +143,8 @@ class Predictor(ModelFunction):
     """Any of a model's outputs, in one pass.
 
     A name in `outputs` gives that value, a list a struct, and `None` the only output or else a
-    struct of all. Those of an image or text model are `labels`, `scores`, `features` and `error`.
+    struct of all. Those of an image or text model are `labels`, `scores`, `features` and `error`,
+    and a detector's are `objects` and `error`. `top_k` is by default 5 classes, or 100 objects.
     An image that cannot be read gives a null, unless `error` is among the outputs to say why.
     With `nulls="nan"`, a model of tensors gets NaN for a null among its floating-point values.
     """
@@ -134,7 +156,8 @@ class Predictor(ModelFunction):
         model: Model | StoredModel,
         outputs: str | Sequence[str] | None = None,
         *,
-        top_k: int = _DEFAULT_TOP_K,
+        top_k: int | None = None,
+        threshold: float = DEFAULT_THRESHOLD,
         batch_size: int | None = None,
         device: str = "auto",
         backend: str = "auto",
@@ -142,23 +165,55 @@ class Predictor(ModelFunction):
     ) -> None:
         if nulls not in ("null", "nan"):
             raise ValueError(f"nulls must be 'null' or 'nan', not {nulls!r}.")
-        top_k = _count("top_k", top_k)
-        super().__init__(model, outputs, batch_size, device, backend, top_k=top_k, nulls=nulls)
+        options: dict[str, Any] = {"nulls": nulls, "threshold": _threshold(threshold)}
+        options |= {} if top_k is None else {"top_k": _count("top_k", top_k)}
+        super().__init__(model, outputs, batch_size, device, backend, **options)
 
 
 class Classifier(ModelFunction):
-    """The `top_k` likeliest classes: `array<struct<index, label, probability>>`, best first."""
+    """The `top_k` likeliest classes: `array<struct<index, label, probability>>`, best first.
+
+    With `labels`, those are the classes, and the model is one of both images and text. Each is put
+    into `template` in place of `{}`.
+    """
 
     def __init__(
         self,
         model: Model,
         top_k: int = _DEFAULT_TOP_K,
         *,
+        labels: Iterable[str] | None = None,
+        template: str | None = None,
         batch_size: int | None = None,
         device: str = "auto",
         backend: str = "auto",
     ) -> None:
-        super().__init__(model, "labels", batch_size, device, backend, top_k=_count("top_k", top_k))
+        top_k, stored = _count("top_k", top_k), with_labels(model, labels, template)
+        super().__init__(stored, "labels", batch_size, device, backend, top_k=top_k)
+
+
+class Detector(ModelFunction):
+    """The objects in a photo that are likelier than `threshold`, likeliest first:
+    `array<struct<index, label, probability, box: struct<left, top, right, bottom>>>`.
+
+    A box is in pixels of the upright photo, and is clipped to it.
+    """
+
+    def __init__(
+        self,
+        model: Model,
+        threshold: float = DEFAULT_THRESHOLD,
+        top_k: int = _MOST_OBJECTS,
+        *,
+        batch_size: int | None = None,
+        device: str = "auto",
+        backend: str = "auto",
+    ) -> None:
+        options: dict[str, Any] = {
+            "threshold": _threshold(threshold),
+            "top_k": _count("top_k", top_k),
+        }
+        super().__init__(model, "objects", batch_size, device, backend, **options)
 
 
 class Embedder(ModelFunction):
