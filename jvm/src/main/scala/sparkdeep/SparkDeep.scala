@@ -11,6 +11,11 @@ import sparkdeep.models.CatalogEntry
 /** The API for Java, as static methods. A predictor's options are its `with` methods. */
 object SparkDeep {
   def classifier(model: String): Classifier = Classifier(model)
+  def classifier(model: String, labels: java.util.List[String]): Classifier =
+    classifier(model, labels, null)
+  def classifier(model: String, labels: java.util.List[String], template: String): Classifier =
+    Classifier(model, labels = labels.toArray(Array.empty[String]).toVector, template = template)
+  def detector(model: String): Detector = Detector(model)
   def embedder(model: String): Embedder = Embedder(model)
   def predictor(model: String): Predictor = Predictor(model)
 

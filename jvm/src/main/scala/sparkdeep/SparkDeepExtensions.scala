@@ -3,18 +3,29 @@ package sparkdeep
 import org.apache.spark.sql.{SparkSession, SparkSessionExtensions}
 
 import sparkdeep.catalyst.SqlFunction
-import sparkdeep.execution.{ImageError, ReadFunction}
+import sparkdeep.catalyst.SqlFunction.Texts
+import sparkdeep.execution.{CropImage, ImageError, ReadFunction}
 
-/**
- * For `spark.sql.extensions`. Gives every session, and so every client of a server,
- * `classify(input, model[, k])`, `embed(input, model)`, `image_error(input)`,
- * `read_file(path[, timeout])` and `try_read_file(path[, timeout])`.
- */
+/** For `spark.sql.extensions`. Gives these functions to every session, and so to every client of a server. */
 final class SparkDeepExtensions extends (SparkSessionExtensions => Unit) {
   def apply(extensions: SparkSessionExtensions): Unit = Seq(
-    SqlFunction("classify", "input, model[, k]", "The k (5) likeliest classes, best first.") {
-      case Seq(model: String)         => Classifier(model).function
-      case Seq(model: String, k: Int) => Classifier(model, k).function
+    SqlFunction(
+      "classify",
+      "input, model[, labels[, template]][, k]",
+      "The k (5) likeliest classes, best first."
+    )(classifying.andThen(_.function)),
+    SqlFunction(
+      "detect",
+      "image, model[, threshold[, k]]",
+      "The k (100) likeliest objects above the threshold (0.5), with their boxes."
+    ) {
+      case Seq(model: String)                    => Detector(model).function
+      case Seq(model: String, threshold: Number) => Detector(model, threshold.doubleValue).function
+      case Seq(model: String, threshold: Number, k: Int) =>
+        Detector(model, threshold.doubleValue, k).function
+    },
+    SqlFunction("crop_image", "image, box", "The part of an image inside a box.", columns = 2) {
+      case Seq() => CropImage
     },
     SqlFunction("embed", "input, model", "The features of an image or a text.") {
       case Seq(model: String) => Embedder(model).function
@@ -33,6 +44,16 @@ final class SparkDeepExtensions extends (SparkSessionExtensions => Unit) {
       reading(ReadFunction.GiveReasons)
     )
   ).foreach(extensions.injectFunction)
+
+  private def classifying: PartialFunction[Seq[Any], Classifier] = {
+    case Seq(model: String)                                  => Classifier(model)
+    case Seq(model: String, Texts(labels))                   => Classifier(model, labels = labels)
+    case Seq(model: String, Texts(labels), template: String) =>
+      Classifier(model, labels = labels, template = template)
+    case others :+ (k: Int)
+        if !others.exists(_.isInstanceOf[Int]) && classifying.isDefinedAt(others) =>
+      classifying(others).withTopK(k)
+  }
 
   private def reading(failures: ReadFunction.Failures): PartialFunction[Seq[Any], ReadFunction] = {
     case Seq()                => ReadFunction.of(SparkSession.active, failures)

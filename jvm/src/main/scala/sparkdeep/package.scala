@@ -55,6 +55,13 @@ package object sparkdeep {
   def decodeImage(image: Column): Column = Expressions.call(DecodeImage, image)
   def decodeImage(image: String): Column = decodeImage(col(image))
 
+  /**
+   * The part of the upright photo inside `box`, a struct of `left`, `top`, `right` and `bottom` in pixels,
+   * as Spark's image struct. Null if nothing of the photo is in it, or the image cannot be read.
+   */
+  def cropImage(image: Column, box: Column): Column = Expressions.call(CropImage, image, box)
+  def cropImage(image: String, box: String): Column = cropImage(col(image), col(box))
+
   /** Why an image cannot be read. Null for one that can. */
   def imageError(image: Column): Column = Expressions.call(ImageError, image)
   def imageError(image: String): Column = imageError(col(image))
