@@ -10,11 +10,12 @@ from tensors import column
 pytestmark = pytest.mark.slow
 
 PHOTOS = sample_photos("chelsea.png", "coffee.png", "rocket.jpg")
+OF_WHOLE_IMAGES = [
+    entry for entry in sparkdeep.list_models(input="image") if entry.name not in ("DETR", "SigLIP")
+]
 
 
-@pytest.mark.parametrize(
-    "entry", sparkdeep.list_models(input="image"), ids=lambda entry: entry.name
-)
+@pytest.mark.parametrize("entry", OF_WHOLE_IMAGES, ids=lambda entry: entry.name)
 def test_both_backends_give_the_publishers_answers(spark, entry):
     from references import reference
 
@@ -48,6 +49,36 @@ def test_both_backends_give_the_publishers_answers_on_text(spark, entry):
         np.testing.assert_allclose(column(spark, predict, texts, "string"), expected, atol=1e-5)
         assert len(sparkdeep.Embedder(entry, backend=backend).predict(["a"])[0]) == entry.features
         assert predict.backend == backend
+
+
+def test_detr(spark):
+    from references import as_rows, objects_reference
+
+    (entry,) = sparkdeep.list_models(task="detection")
+    (expected,) = objects_reference(entry.repository, PHOTOS[1:2], revision=entry.revision)
+    for backend in ("jvm", "python"):
+        detect = sparkdeep.Detector("detr", backend=backend)
+        (found,) = apply(spark, detect, [PHOTOS[1].read_bytes()])
+        assert (found[0].label, detect.backend) == ("cup", backend)
+        np.testing.assert_allclose(as_rows(found), expected, atol=0.01)
+
+
+def test_siglip(spark):
+    from references import towers_reference
+
+    (entry,) = sparkdeep.list_models(task="image-text")
+    labels = ["a CAT's face (close-up)!", "un café 🙂", "rockets, " * 80]
+    texts = [f"This is a photo of {label}." for label in labels]
+    images, words, chances = towers_reference(entry.repository, PHOTOS, texts, entry.revision)
+    files = [path.read_bytes() for path in PHOTOS]
+    for backend in ("jvm", "python"):
+        embed = sparkdeep.Embedder(entry, backend=backend)
+        np.testing.assert_allclose(apply(spark, embed, files), images, atol=1e-4)
+        np.testing.assert_allclose(column(spark, embed, texts, "string"), words, atol=1e-4)
+        found = sparkdeep.Classifier(entry, labels=labels, backend=backend).predict(files)
+        by_index = [[each.probability for each in sorted(row)] for row in found]
+        np.testing.assert_allclose(by_index, chances, atol=1e-4)
+        assert ([row[0].label for row in found], embed.backend) == (labels, backend)
 
 
 def test_a_model_of_features_alone():

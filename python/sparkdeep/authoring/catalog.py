@@ -17,37 +17,14 @@ from huggingface_hub import hf_hub_download
 from onnx import helper
 from onnxscript import optimizer
 
-from sparkdeep.authoring import from_text, from_torch, graphs
+from sparkdeep.authoring import boxes, from_text, from_torch, graphs
+from sparkdeep.authoring.from_vision import Vision, vision_model
+from sparkdeep.authoring.text_networks import TextNetwork
 from sparkdeep.encoders.text import IDS, MASK
 from sparkdeep.models.catalog import DATA, WEIGHTS, CatalogEntry, list_models
-from sparkdeep.models.description import DESCRIPTION, GRAPH, format_description
+from sparkdeep.models.description import DESCRIPTION, GRAPH, TEXT_GRAPH, format_description
 
-
-class _Pooled(from_torch.Network):
-    def named(self, *inputs: Any) -> dict[str, Any]:
-        return {"features": self.net(*inputs).pooler_output}
-
-
-def _from_dinov2(entry: CatalogEntry) -> tuple[from_torch.Network, dict[str, Any]]:
-    from transformers import AutoModel
-
-    net = AutoModel.from_pretrained(
-        entry.repository, revision=entry.revision, attn_implementation="eager"
-    )
-    config = json.loads(_download(entry, "preprocessor_config.json").read_text())
-    side = config["crop_size"]["height"]
-    return _Pooled(net), {
-        "preprocessing": {
-            "input_size": [3, side, side],
-            "interpolation": {2: "bilinear", 3: "bicubic"}[config["resample"]],
-            "mean": config["image_mean"],
-            "std": config["image_std"],
-            "crop_pct": side / config["size"]["shortest_edge"],
-            "crop_mode": "center",
-            "crop_rounding": "down",
-        },
-        "features": "features",
-    }
+_AXES = ("batch", "tokens", "height", "width")
 
 
 def _download(entry: CatalogEntry, file: str) -> Path:
@@ -70,26 +47,52 @@ def _simplify(model: onnx.ModelProto) -> onnx.ModelProto:
 
 def generate(entry: CatalogEntry, out: Path) -> None:
     out.mkdir(exist_ok=True)
-    name = f"{entry.repository}@{entry.revision}"
-    network: from_torch.Network
+    name, own = f"{entry.repository}@{entry.revision}", {"input": entry.input}
+    own |= {"license": entry.license}
     if entry.input == "text":
-        network = from_text.text_network(name)
-        network.save_tokenizer(out)
-        fields, free = network.fields, {1: "tokens"}
-        examples = {
-            IDS: torch.arange(1, 19).reshape(2, 9),
-            MASK: torch.ones(2, 9, dtype=torch.long),
-        }
+        fields = _write_text(entry, from_text.text_network(name), [IDS, MASK], out / GRAPH)
+    elif name.startswith("timm/"):
+        fields = _write_image(entry, Vision(*from_torch.timm_network(name)), out)
     else:
-        timm = name.startswith("timm/")
-        network, fields = from_torch.timm_network(name) if timm else _from_dinov2(entry)
-        examples, free = {"image": torch.zeros(2, *fields["preprocessing"]["input_size"])}, {}
+        fields = _write_image(entry, vision_model(name), out)
+    (out / DESCRIPTION).write_text(format_description(own | fields | own))
+
+
+def _write_text(
+    entry: CatalogEntry, network: TextNetwork, inputs: list[str], file: Path
+) -> dict[str, Any]:
+    network.save_tokenizer(file.parent)
+    examples = {IDS: torch.arange(1, 19).reshape(2, 9), MASK: torch.ones(2, 9, dtype=torch.long)}
+    onnx.save(_exported(entry, network, {name: examples[name] for name in inputs}, [0, 1]), file)
+    return network.fields
+
+
+def _write_image(entry: CatalogEntry, source: Vision, out: Path) -> dict[str, Any]:
+    (example, free), fields = source.example(), source.fields
+    model = _exported(entry, source.network, {"image": torch.tensor(example)}, free)
+    if source.add_head:
+        source.add_head(model)
+        fields |= {"objects": boxes.OBJECTS}
+    onnx.save(model, out / GRAPH)
+    if tower := source.text_tower:
+        text = _write_text(entry, tower, tower.inputs, out / TEXT_GRAPH)
+        fields |= {"text": json.loads(format_description(text))}
+    return fields
+
+
+def _exported(
+    entry: CatalogEntry, network: from_torch.Network, examples: dict[str, Any], free: list[int]
+) -> onnx.ModelProto:
+    """`free` has the axes of each input that take any length."""
+    inputs = tuple(examples.values())
+    with torch.no_grad():
+        outputs = list(network.named(*inputs))
     program = torch.onnx.export(
         network.eval(),
-        tuple(examples.values()),
+        inputs,
         input_names=list(examples),
-        output_names=[name for name in ("scores", "features") if fields.get(name)],
-        dynamic_shapes=(({0: "batch", **free},) * len(examples),),
+        output_names=outputs,
+        dynamic_shapes=(({axis: _AXES[axis] for axis in free},) * len(inputs),),
         opset_version=from_torch.OPSET,
         dynamo=True,
         optimize=False,  # The optimizer would fold weights into ones that the hub does not have.
@@ -102,9 +105,7 @@ def generate(entry: CatalogEntry, out: Path) -> None:
     model = _simplify(model)
     graphs.pool_instead_of_mean(model.graph)
     graphs.prune(model.graph)
-    onnx.save(model, out / GRAPH)
-    own = {"input": entry.input, "license": entry.license}
-    (out / DESCRIPTION).write_text(format_description(own | fields | own))
+    return model
 
 
 if __name__ == "__main__":

@@ -5,7 +5,7 @@ from dataclasses import dataclass, fields
 from functools import cache
 from pathlib import Path
 
-from sparkdeep.models.description import DESCRIPTION, GRAPH, TOKENIZER
+from sparkdeep.models.description import DESCRIPTION, GRAPH, TEXT_GRAPH, TOKENIZER
 
 DATA = Path(__file__).parent / "data"
 WEIGHTS = "model.safetensors"
@@ -30,7 +30,9 @@ class CatalogEntry:
     @property
     def packaged(self) -> list[Path]:
         """The files that the package holds."""
-        names = (GRAPH, DESCRIPTION, *([TOKENIZER] if self.input == "text" else []))
+        names = [GRAPH, DESCRIPTION]
+        names += [TOKENIZER] if self.input == "text" else []
+        names += [TOKENIZER, TEXT_GRAPH] if self.task == "image-text" else []
         return [DATA / self.name / name for name in names]
 
 
