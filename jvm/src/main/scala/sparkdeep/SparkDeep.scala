@@ -28,7 +28,24 @@ object SparkDeep {
   def tryReadFile(path: Column): Column = sparkdeep.tryReadFile(path)
   def tryReadFile(path: Column, timeout: Double): Column = sparkdeep.tryReadFile(path, timeout)
   def decodeImage(image: Column): Column = sparkdeep.decodeImage(image)
+  def cropImage(image: Column, box: Column): Column = sparkdeep.cropImage(image, box)
   def imageError(image: Column): Column = sparkdeep.imageError(image)
+
+  def nearest(
+      queries: DataFrame,
+      corpus: DataFrame,
+      queryCol: String,
+      corpusCol: String
+  ): DataFrame =
+    sparkdeep.nearest(queries, corpus, queryCol, corpusCol)
+  def nearest(
+      queries: DataFrame,
+      corpus: DataFrame,
+      queryCol: String,
+      corpusCol: String,
+      k: Int,
+      metric: String
+  ): DataFrame = sparkdeep.nearest(queries, corpus, queryCol, corpusCol, k, metric)
 
   def listModels(): java.util.List[CatalogEntry] = java.util.List.of(sparkdeep.listModels(): _*)
   def fetch(model: String): Path = sparkdeep.fetch(model)

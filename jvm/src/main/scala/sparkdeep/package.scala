@@ -4,11 +4,12 @@ import org.apache.spark.sql.{Column, DataFrame, SparkSession}
 import org.apache.spark.sql.functions.col
 
 import sparkdeep.catalyst.Expressions
-import sparkdeep.execution.{DecodeImage, ImageError, ModelResolver, ReadFunction}
+import sparkdeep.execution.{CropImage, DecodeImage, ImageError, ModelResolver, ReadFunction}
 import sparkdeep.models.{Catalog, CatalogEntry, Store}
+import sparkdeep.search.Nearest
 import sparkdeep.sources.FileSource
 
-/** Deep-learning models as Spark column functions. See `Classifier`, `Embedder` and `Predictor`. */
+/** Deep-learning models as Spark column functions. See `ModelFunction` and its subclasses. */
 package object sparkdeep {
 
   /**
@@ -65,6 +66,21 @@ package object sparkdeep {
   /** Why an image cannot be read. Null for one that can. */
   def imageError(image: Column): Column = Expressions.call(ImageError, image)
   def imageError(image: String): Column = imageError(col(image))
+
+  /**
+   * For each query, its `k` nearest rows of `corpus`, exactly: `query` and `match` (structs of each side's
+   * columns), `score`, and `rank` from 1. `metric` is `cosine`, `dot` or `euclidean`. The search runs in
+   * this call. A vector that is null or holds a null, NaN or infinity matches nothing, and by cosine nor
+   * does a zero vector.
+   */
+  def nearest(
+      queries: DataFrame,
+      corpus: DataFrame,
+      queryCol: String,
+      corpusCol: String,
+      k: Int = 10,
+      metric: String = "cosine"
+  ): DataFrame = Nearest(queries, corpus, queryCol, corpusCol, k, metric)
 
   /** The catalog entries that match every filter given, in any letter case. */
   def listModels(

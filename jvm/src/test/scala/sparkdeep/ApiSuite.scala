@@ -13,7 +13,7 @@ import org.apache.spark.ml.evaluation.MulticlassClassificationEvaluator
 import org.apache.spark.ml.param.ParamMap
 import org.apache.spark.ml.tuning.{CrossValidator, CrossValidatorModel, ParamGridBuilder}
 import org.apache.spark.sql.{AnalysisException, Row, SparkSession}
-import org.apache.spark.sql.functions.col
+import org.apache.spark.sql.functions.{col, expr}
 import org.scalatest.BeforeAndAfterAll
 import org.scalatest.funsuite.AnyFunSuite
 
@@ -208,6 +208,31 @@ class ApiSuite extends AnyFunSuite with BeforeAndAfterAll {
     search.save(folder.resolve(".search").toString)
     val loaded = CrossValidatorModel.load(folder.resolve(".search").toString)
     assert(loaded.transform(photos).where("label = prediction").count() == 3)
+  }
+
+  test("nearest finds each photo's crop among the photos") {
+    val embed = Embedder("MobileNetV3")
+    val photos = readImages(folder.toString)
+    val box = expr("named_struct('left', 0, 'top', 0, 'right', 89.0, 'bottom', 1e9)")
+    val crops = photos.select(col("path"), embed(cropImage(col("content"), box)).as("v"))
+    val found = nearest(crops, photos.withColumn("v", embed("content")), "v", "v", k = 2)
+    assert(found.count() == 6)
+    assert(found.where("(query.path = match.path) = (rank = 1)").count() == 6)
+    val wrong = intercept[InputException](nearest(photos, crops, "path", "v"))
+    assert(wrong.getMessage.contains("but path is string"))
+  }
+
+  test("a model of the wrong kind, and wrong labels, are refused with the fix") {
+    for (
+      (make, fix) <- Seq[(() => Any, String)](
+        (() => Detector("MobileNetV3"), "such as DETR"),
+        (() => Detector("facebook/detr-resnet-50"), "write hf://facebook/detr-resnet-50"),
+        (() => Classifier("MobileNetV3", labels = Seq("a", "b")), "such as SigLIP"),
+        (() => Classifier("SigLIP", labels = Nil), "one or more names"),
+        (() => Classifier("SigLIP", labels = Seq("a", "a")), "'a' twice"),
+        (() => Classifier("SigLIP", labels = Seq("a"), template = "a photo"), "needs {}")
+      )
+    ) assert(intercept[Exception](make()).getMessage.contains(fix))
   }
 
   test("DJL's telemetry is off, and its offline mode is left as it was") {

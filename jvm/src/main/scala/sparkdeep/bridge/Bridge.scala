@@ -9,6 +9,7 @@ import org.apache.spark.sql.{Column, DataFrame, SparkSession}
 import sparkdeep.catalyst.Expressions
 import sparkdeep.models.{Catalog, StoredModel}
 import sparkdeep.runtime.{BatchStats, Signature}
+import sparkdeep.search.Nearest
 
 /**
  * The one class that Python calls on a classic session. It is no public API: both sides must be the
@@ -41,6 +42,16 @@ final class Bridge(spark: SparkSession) {
   def modelRows: Long = BatchStats.rowsRun.sum
 
   def readFiles(source: String): DataFrame = SourceJson.read(source).read(spark)
+
+  /** `frames` is the queries and the corpus, or one that is both. */
+  def nearest(
+      frames: JList[DataFrame],
+      queryCol: String,
+      corpusCol: String,
+      k: String,
+      metric: String
+  ): DataFrame =
+    Nearest(frames.get(0), frames.get(frames.size - 1), queryCol, corpusCol, k.toInt, metric)
 
   def call(function: String, inputs: JList[Column]): Column =
     Expressions.call(functions.read(function), inputs.toArray(Array.empty[Column]).toVector: _*)

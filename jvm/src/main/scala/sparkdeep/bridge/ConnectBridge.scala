@@ -15,6 +15,7 @@ import sparkdeep.{BackendException, InputException, ModelException, NoImagesExce
 import sparkdeep.catalyst.Expressions
 import sparkdeep.models.{Disk, Store, StoredModel}
 import sparkdeep.runtime.Signature
+import sparkdeep.search.Side
 
 /**
  * What a Spark Connect client calls, as a data source, since it has no py4j. The option `request` is a
@@ -62,6 +63,11 @@ private object ConnectBridge {
         Expressions.register(spark, name, functions.read(function))
       case List("registerPythonCall", name) => Expressions.registerPythonCall(spark, name)
       case List("view", source, name) => bridge.readFiles(source).createOrReplaceTempView(name)
+      case List("nearest", queries, corpus, queryCol, corpusCol, k, metric, name) =>
+        val frames = java.util.List.of(Seq(queries, corpus).distinct.map(spark.table): _*)
+        bridge.nearest(frames, queryCol, corpusCol, k, metric).createOrReplaceTempView(name)
+      case List("onDisk", rows, name) =>
+        Side.onDisk(spark.table(rows)).createOrReplaceTempView(name)
       case List("predict", function, arrowStream) =>
         PythonLists.predict(functions.read(function), Base64.getDecoder.decode(arrowStream))
       case "file" :: method :: uri :: arguments =>
