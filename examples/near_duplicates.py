@@ -5,29 +5,22 @@ python examples/near_duplicates.py PHOTOS
 
 import sys
 
-from pyspark.ml.feature import BucketedRandomProjectionLSH
-from pyspark.ml.functions import array_to_vector
 from pyspark.sql import functions as F
 
 import sparkdeep
 
 # Between vectors of unit length, where unrelated photos are about 1.4 apart.
 NEAR = 0.45
+MOST_COPIES = 20  # Of one photo.
 
 
 def main(folder: str) -> None:
     embed = sparkdeep.Embedder("DINOv2", normalize=True)
-    embedded = sparkdeep.read_images(folder).select("path", embed("content").alias("values"))
-    readable = embedded.where(F.col("values").isNotNull())
-    photos = readable.select("path", array_to_vector(F.col("values")).alias("vector")).cache()
-
-    # A random projection of a unit vector in 384 dimensions has a spread of 0.05.
-    hashing = BucketedRandomProjectionLSH(
-        inputCol="vector", outputCol="buckets", bucketLength=0.04, numHashTables=6, seed=1
-    )
-    pairs = hashing.fit(photos).approxSimilarityJoin(photos, photos, NEAR, "distance")
-    paths = F.col("datasetA.path"), F.col("datasetB.path")
-    found = pairs.where(paths[0] < paths[1]).select(*paths, "distance").orderBy("distance")
+    photos = sparkdeep.read_images(folder).select("path", embed("content").alias("vector"))
+    pairs = sparkdeep.nearest(photos, photos, "vector", "vector", MOST_COPIES, "euclidean")
+    paths = F.col("query.path"), F.col("match.path")
+    near = pairs.where((F.col("score") < NEAR) & (paths[0] != paths[1]))
+    found = near.select(F.least(*paths), F.greatest(*paths), "score").distinct().orderBy("score")
     for first, second, distance in found.toLocalIterator():
         print(f"{distance:.2f}  {first}  {second}")
 

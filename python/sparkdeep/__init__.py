@@ -21,10 +21,11 @@ from sparkdeep.errors import (
 )
 from sparkdeep.gallery import show
 from sparkdeep.image.files import read_file, read_files, read_images, try_read_file
-from sparkdeep.image.functions import decode_image, image_error
+from sparkdeep.image.functions import crop_image, decode_image, image_error
 from sparkdeep.image.schema import ImageSchema
 from sparkdeep.models.catalog import list_models
-from sparkdeep.predictors import Classifier, Embedder, Predictor
+from sparkdeep.predictors import Classifier, Detector, Embedder, Predictor
+from sparkdeep.search import nearest
 from sparkdeep.version import __version__
 
 if TYPE_CHECKING:
@@ -62,6 +63,7 @@ __all__ = [
     "fetch",
     "image_error",
     "list_models",
+    "nearest",
     "quantize",
     "read_file",
     "read_files",

@@ -40,8 +40,10 @@ def choose(
     spark: SparkSession | None,
     function: RowFunction | None = None,
     where: Where = "executor",
+    library: str = "http",
 ) -> Backend:
-    """The backend for a function on a session. One that is asked for by name never falls back."""
+    """The backend for a function on a session, or else for other work that needs a `library` of the
+    JVM's. One that is asked for by name never falls back."""
     check_name(backend)
     if spark is None:
         if backend == "jvm":
@@ -54,7 +56,7 @@ def choose(
     try:
         jvm = jar_backend(spark)
         if backend == "auto":
-            _check(jvm, function, where)
+            _check(jvm, function, where, library)
         elif isinstance(function, ModelRowFunction):
             # A user who names the JVM may know that the job needs less, such as no WebP decoder.
             jvm.check(["engine"])
@@ -66,10 +68,9 @@ def choose(
     return jvm
 
 
-def _check(jvm: JarBackend, function: RowFunction | None, where: Where) -> None:
-    """With no `function`, it is for reading files and URLs."""
+def _check(jvm: JarBackend, function: RowFunction | None, where: Where, library: str) -> None:
     if not isinstance(function, ModelRowFunction):
-        jvm.check(["images" if function else "http"], "cpu", where)
+        jvm.check(["images" if function else library], "cpu", where)
         return
     jvm.check(function.inference.jvm_libraries, function.device, where)
     if not list_models(name=function.name):

@@ -21,6 +21,17 @@ from sparkdeep.version import __version__
 _PYTHON_CALL = "sparkdeep_python"
 
 
+def _new_name(kind: str) -> str:
+    return f"sparkdeep_{kind}_{uuid.uuid4().hex}"
+
+
+def _as_view(rows: DataFrame) -> str:
+    """The view stays, since dropping it would take `rows` out of Spark's cache."""
+    view = _new_name("rows")
+    rows.createTempView(view)
+    return view
+
+
 class ConnectBackend(JarBackend):
     """A server with no jars is sent the small one, which reads files but runs no model."""
 
@@ -46,9 +57,24 @@ class ConnectBackend(JarBackend):
         return F.call_function(_PYTHON_CALL, replacement, udf, F.lit(rules))
 
     def read_files(self, source: FileSource) -> DataFrame:
-        view = f"sparkdeep_files_{uuid.uuid4().hex}"
+        view = _new_name("files")
         self._ask("view", source.to_json(), view)
         return (self._spark.readStream if source.stream else self._spark.read).table(view)
+
+    def nearest(self, queries: DataFrame, corpus: DataFrame, *options: str) -> DataFrame:
+        asked = _as_view(queries)
+        return self._table(
+            "nearest", asked, asked if corpus is queries else _as_view(corpus), *options
+        )
+
+    def on_disk(self, rows: DataFrame) -> DataFrame:
+        """A lazy `localCheckpoint`, which Connect has only from Spark 4."""
+        return self._table("onDisk", _as_view(rows))
+
+    def _table(self, method: str, *arguments: str) -> DataFrame:
+        view = _new_name("rows")
+        self._ask(method, *arguments, view)
+        return self._spark.table(view)
 
     def send(self, model: ShippedModel) -> None:
         model_id = model.source.id

@@ -95,6 +95,10 @@ class JarBackend(ABC):
     def read_files(self, source: FileSource) -> DataFrame: ...
 
     @abstractmethod
+    def nearest(self, queries: DataFrame, corpus: DataFrame, *options: str) -> DataFrame:
+        """The options are the other arguments of `sparkdeep.nearest`, in order."""
+
+    @abstractmethod
     def _ask(self, method: str, *arguments: str | bytearray) -> Any:
         """Calls a method of the bridge."""
 

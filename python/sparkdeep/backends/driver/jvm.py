@@ -41,6 +41,10 @@ class JvmBackend(JarBackend):
     def read_files(self, source: FileSource) -> DataFrame:
         return DataFrame(self._ask("readFiles", source.to_json()), self._spark)
 
+    def nearest(self, queries: DataFrame, corpus: DataFrame, *options: str) -> DataFrame:
+        frames = [queries._jdf] if corpus is queries else [queries._jdf, corpus._jdf]
+        return DataFrame(self._ask("nearest", frames, *options), self._spark)
+
     def _ask(self, method: str, *arguments: Any) -> Any:
         with _own_errors():
             return getattr(self._bridge, method)(*arguments)
