@@ -90,6 +90,36 @@ def test_no_file_is_lost(spark, tmp_path):
     assert sparkdeep.read_images(tmp_path / "a.zip").first().content == b"2"
 
 
+def test_detect_crop_and_search(spark, photos, patches, towers):
+    embed = sparkdeep.Embedder(towers)
+    objects = photos.select("*", F.inline(sparkdeep.Detector(patches)("content")))
+    crops = objects.select(
+        "path", "label", embed(sparkdeep.crop_image("content", "box")).alias("v")
+    )
+    texts = spark.createDataFrame([("red",), ("blue",)], ["text"]).withColumn("v", embed("text"))
+    found = sparkdeep.nearest(texts, crops, "v", "v", 1)
+    assert sorted(found.select("query.text", "match.label").collect()) == [
+        ("blue",) * 2,
+        ("red",) * 2,
+    ]
+    assert "2 queries" in sparkdeep.show(found).html
+    classify = sparkdeep.Classifier(towers, labels=["red", "blue"])
+    assert photos.where(classify("content")[0].label == F.col("folder")).count() == 2
+
+
+def test_sql_detects_crops_and_takes_labels(spark, photos, patches, towers):
+    photos.createOrReplaceTempView("photos")
+    query = """SELECT label,
+        classify(crop_image(content, box), :towers, array('red', 'blue'), '{}', 1),
+        size(detect(content, :patches, 0.65)), size(classify(content, :towers, array('a', 'red')))
+        FROM photos LATERAL VIEW inline(detect(content, :patches))"""
+    rows = sorted(spark.sql(query, {"towers": str(towers), "patches": str(patches)}).collect())
+    assert [(label, [each.label for each in y], *rest) for label, y, *rest in rows] == [
+        ("blue", ["blue"], 0, 2),
+        ("red", ["red"], 1, 2),
+    ]
+
+
 def test_sql_reads_files(spark):
     query = "SELECT read_file('data:,a'), try_read_file('gone', 2.5).error"
     assert spark.sql(query).collect() == [(b"a", "gone is missing")]

@@ -49,6 +49,14 @@ def test_near_duplicates(spark, tmp_path, capsys):
     assert capsys.readouterr().out.split()[1:] == [f"file:{tmp_path}/{name}.jpg" for name in "ab"]
 
 
+def test_search_photos(spark, tmp_path, capsys):
+    for source in (CAT, COFFEE, ROCKET):
+        crop(source, 0, tmp_path / "photos" / source.name)
+    example("search_photos", tmp_path / "photos", tmp_path / "found.html", "a space launch")
+    assert capsys.readouterr().out.splitlines()[0].endswith("rocket.jpg")
+    assert (tmp_path / "found.html").read_text().count("<img ") == 3
+
+
 def test_sparse_customers(spark, tmp_path, capsys):
     example("sparse_customers", tmp_path)
     assert float(capsys.readouterr().out.split("%")[0].split()[-1]) > 95

@@ -6,10 +6,11 @@ from html.parser import HTMLParser
 
 import pytest
 from PIL import Image
+from pyspark.sql import functions as F
 
 import models
 import sparkdeep
-from images import READS_AVIF, encode, exif, noise, plain, table, written
+from images import READS_AVIF, encode, exif, noise, plain, stored_as, table, with_patches, written
 from sparkdeep.backends.driver import choice
 from sparkdeep.backends.driver.python import PythonBackend
 
@@ -20,10 +21,13 @@ class Page(HTMLParser):
     def __init__(self, gallery):
         super().__init__()
         self.tags, self.text, self.pictures = set(), [], []
+        self.boxes = []
         self.feed(gallery.html)
 
     def handle_starttag(self, tag, attributes):
         self.tags |= {tag, *dict(attributes)}
+        if "sd-box" in dict(attributes).get("class", ""):
+            self.boxes.append(dict(attributes)["style"].split(";")[0])
         if tag == "img":
             data = dict(attributes)["src"].removeprefix("data:image/jpeg;base64,")
             self.pictures.append(Image.open(io.BytesIO(base64.b64decode(data))))
@@ -92,3 +96,41 @@ def test_rows_are_bounded(spark, tmp_path):
         sparkdeep.show(photos, 501)
     with pytest.raises(ValueError, match="needs a column of image bytes"):
         sparkdeep.show(photos.select("id"))
+
+
+@pytest.mark.parametrize("with_jars", [True, False])
+def test_boxes_lie_on_the_upright_photo(spark, monkeypatch, patches, with_jars):
+    if not with_jars:
+        monkeypatch.setattr(choice, "choose", lambda *_: PythonBackend())
+    photo = with_patches((1000, 2000), red=(100, 500, 500, 1000), blue=(0, 0, 100, 100))
+    found = table(spark, [stored_as(photo, 6)]).withColumn(
+        "y", sparkdeep.Detector(patches)("content")
+    )
+    page = Page(sparkdeep.show(found))
+    assert page.boxes == ["inset: 25.00% 50.00% 50.00% 10.00%", "inset: 0.00% 90.00% 95.00% 0.00%"]
+    assert {"1 photo, 2 objects", "red 70%", "blue"} <= set(page.text)
+    each = found.select("content", F.inline("y")).withColumn("label", F.lit(NASTY))
+    exploded = Page(sparkdeep.show(each))
+    assert (exploded.boxes, "onerror" in exploded.tags) == (page.boxes, False)
+    crops = Page(sparkdeep.show(each.select(sparkdeep.crop_image("content", "box"), "box")))
+    assert (crops.boxes, [picture.size for picture in crops.pictures]) == (
+        [],
+        [(240, 300), (100, 100)],
+    )
+
+
+def test_each_query_stands_beside_its_matches(spark, towers, tmp_path):
+    for colour in ("red", "purple", "blue"):
+        (tmp_path / f"{colour}.png").write_bytes(plain(colour))
+    embed = sparkdeep.Embedder(towers)
+    photos = sparkdeep.read_images(tmp_path).withColumn("v", embed("content"))
+    texts = spark.createDataFrame([("blue",), (f"red {NASTY}",)], ["text"])
+    found = sparkdeep.nearest(
+        texts.withColumn("v", embed("text")), photos.drop("content"), "v", "v", 2
+    )
+    gallery = sparkdeep.show(found.orderBy(F.desc("rank"), "query.text"))
+    names = [text for text in Page(gallery).text if text.startswith(("red", "purple", "blue"))]
+    assert names == ["blue", "blue.png", "purple.png", f"red {NASTY}", "red.png", "purple.png"]
+    assert (len(Page(gallery).pictures), "onerror" in Page(gallery).tags) == (4, False)
+    alike = Page(sparkdeep.show(sparkdeep.nearest(photos, photos, "v", "v", 2), limit=1))
+    assert ({"The first 1 query", "1.000"} <= set(alike.text), len(alike.pictures)) == (True, 3)

@@ -3,36 +3,55 @@
 import base64
 import os
 import re
+from collections import Counter
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from html import escape
 from pathlib import Path
+from typing import NamedTuple
+
+from sparkdeep.gallery.cards import Card, Outline
+from sparkdeep.gallery.thumbnails import Thumbnail
+
+_FRAME_SHAPE = 4 / 3
+_TAGGED_OUTLINES = 12  # More tags than that would hide the photo.
+_GOLDEN_ANGLE = 137.5  # Hues that are this far apart stay distinct, however many there are.
 
 
-@dataclass(frozen=True)
-class Card:
-    path: str
-    picture: bytes | None
-    problem: str | None
-    bars: tuple[tuple[str, float | None], ...]
-    notes: tuple[tuple[str, str], ...]
+class Match(NamedTuple):
+    card: Card
+    rank: int
+    score: float | None
+
+
+class Search(NamedTuple):
+    query: Card
+    matches: Sequence[Match]
 
 
 @dataclass(frozen=True)
 class Gallery:
-    """Photos with their labels. A notebook displays it."""
+    """Photos with their labels, or queries with their `searches`. A notebook displays it."""
 
     cards: tuple[Card, ...]
     more: bool
+    searches: tuple[Search, ...] = ()
 
     def __repr__(self) -> str:
         return f"<Gallery: {self._summary()}. Use .save(path) to write it as HTML.>"
 
     def _repr_html_(self) -> str:
         style = Path(__file__).with_name("style.css").read_text()
-        cards = "".join(map(_card, self.cards))
+        labels = dict.fromkeys(each.label for card in self.cards for each in card.outlines)
+        hues = {label: (45 + place * _GOLDEN_ANGLE) % 360 for place, label in enumerate(labels)}
+        if self.searches:
+            body = "".join(_search(search, hues) for search in self.searches)
+        else:
+            cards = "".join(_card(card, hues) for card in self.cards)
+            body = f'<div class="sd-grid{" sd-large" * bool(hues)}">{cards}</div>'
         return (
             f'<div class="sparkdeep"><style>{style}</style>'
-            f'<p class="sd-summary">{self._summary()}</p><div class="sd-grid">{cards}</div></div>'
+            f'<p class="sd-summary">{self._summary()}</p>{body}</div>'
         )
 
     @property
@@ -50,7 +69,10 @@ class Gallery:
 
     def _summary(self) -> str:
         count, failed = len(self.cards), sum(card.problem is not None for card in self.cards)
-        text = f"{'The first ' if self.more else ''}{count} photo{'' if count == 1 else 's'}"
+        objects = sum(len(card.outlines) for card in self.cards)
+        one, many = ("query", "queries") if self.searches else ("photo", "photos")
+        text = f"{'The first ' if self.more else ''}{count} {one if count == 1 else many}"
+        text += f", {objects} object{'' if objects == 1 else 's'}" if objects else ""
         return text + (f", {failed} unreadable" if failed else "")
 
 
@@ -59,23 +81,68 @@ def short_label(label: str) -> str:
     return re.sub(r"^n\d{8} ([^,]+).*", r"\1", label)
 
 
-def _card(card: Card) -> str:
+def _search(search: Search, hues: Mapping[str, float]) -> str:
+    def badge(match: Match) -> str:
+        score = "" if match.score is None else f"{match.score:.3f}"
+        return f'<div class="sd-rank"><b>{match.rank:.0f}</b><span>{score}</span></div>'
+
+    matches = "".join(_card(match.card, hues, badge(match)) for match in search.matches)
+    return (
+        f'<section class="sd-search">{_card(search.query, hues)}'
+        f'<div class="sd-matches">{matches}</div></section>'
+    )
+
+
+def _card(card: Card, hues: Mapping[str, float], heading: str = "") -> str:
     name = escape(card.path.rpartition("/")[2])
-    if card.picture:
-        source = base64.b64encode(card.picture).decode()
-        top = f'<img alt="{name}" src="data:image/jpeg;base64,{source}">'
+    if card.picture is None:
+        top = f'<div class="sd-text">{escape(card.text[:400])}</div>'
+    elif card.picture.jpeg:
+        top = _photo(card.picture, name, card.outlines, hues)
     else:
         top = '<div class="sd-blank">unreadable</div>'
-    parts = [f'<div class="sd-name" title="{escape(card.path)}">{name}</div>'] if name else []
+    parts = [heading]
+    parts += [f'<div class="sd-name" title="{escape(card.path)}">{name}</div>'] if name else []
     if card.problem:
         parts.append(f'<div class="sd-problem">{escape(card.problem[:300])}</div>')
     parts += [_bar(label, chance or 0.0) for label, chance in card.bars]
+    if counts := Counter(each.label for each in card.outlines if each.label):
+        kinds = (
+            f'<span style="--hue: {hues.get(label, 45):.0f}">{escape(label[:80])}'
+            f"{f' &times; {count}' * (count > 1)}</span>"
+            for label, count in counts.items()
+        )
+        parts.append(f'<div class="sd-kinds">{"".join(kinds)}</div>')
     if card.notes:
         notes = (
             f"<span>{escape(key)} <b>{escape(text[:80])}</b></span>" for key, text in card.notes
         )
         parts.append(f'<div class="sd-notes">{"".join(notes)}</div>')
     return f"<figure>{top}<figcaption>{''.join(parts)}</figcaption></figure>"
+
+
+def _photo(
+    picture: Thumbnail, name: str, outlines: Sequence[Outline], hues: Mapping[str, float]
+) -> str:
+    """The inner element has the photo's own shape, so that boxes are placed in shares of it."""
+    source, shape = base64.b64encode(picture.jpeg or b"").decode(), picture.width / picture.height
+    size = f"width: {min(shape / _FRAME_SHAPE, 1):.2%}; height: {min(_FRAME_SHAPE / shape, 1):.2%}"
+    boxes = []
+    for place, (label, chance, sides) in enumerate(outlines):
+        lengths = (picture.width, picture.height) * 2
+        left, top, right, bottom = (s / length for s, length in zip(sides, lengths, strict=True))
+        tag = escape(label[:80]) + ("" if chance is None else f" {chance:.0%}")
+        kind = "sd-box" + " sd-quiet" * (place >= _TAGGED_OUTLINES) + " sd-right" * (left > 0.7)
+        inset = f"{top:.2%} {1 - right:.2%} {1 - bottom:.2%} {left:.2%}"
+        style = f"inset: {inset}; --hue: {hues.get(label, 45):.0f}"
+        area = (right - left) * (bottom - top)
+        boxes.append((-area, f'<div class="{kind}" style="{style}"><span>{tag}</span></div>'))
+    # Small boxes go on top, where a pointer can reach them.
+    return (
+        f'<div class="sd-frame"><div style="{size}">'
+        f'<img alt="{name}" src="data:image/jpeg;base64,{source}">'
+        f"{''.join(box for _, box in sorted(boxes))}</div></div>"
+    )
 
 
 def _bar(label: str, chance: float) -> str:
