@@ -9,7 +9,7 @@ import pytest
 
 from images import plain
 from processes import SCALA, run
-from sparkdeep.cli import main
+from sparkdeep.cli import _parser, main
 
 
 @pytest.fixture
@@ -71,6 +71,7 @@ def test_files(photos, colours, name, backend):
         (["-o", "out.csv"], "must end in"),
         (["-o", "a.jsonl"], "already exists"),
         (["-k", "0"], "1 or more"),
+        (["--labels", "gone.txt"], "two or more, or a file that exists"),
     ],
 )
 def test_wrong_options_fail_before_spark_starts(tmp_path, monkeypatch, capsys, options, message):
@@ -79,6 +80,28 @@ def test_wrong_options_fail_before_spark_starts(tmp_path, monkeypatch, capsys, o
     with pytest.raises(SystemExit):
         main(["classify", ".", *options])
     assert message in capsys.readouterr().err
+
+
+@pytest.mark.slow
+def test_detect(photos, patches):
+    options = ["-m", patches, "--threshold", 0.6, "--gallery", "g.html"]
+    (photos / "black.png").write_bytes(plain("black"))
+    assert run(
+        "sparkdeep", "detect", "photos", *options, cwd=photos.parent
+    ).stdout.splitlines() == [
+        "file           probability  label                           left   top right bottom",
+        "_a\\x1b[2J.png        70.0%  red                                0     0     8     8",
+        "black.png                   nothing found",
+        "more/b.jpg                  unreadable: the file is empty",
+    ]
+    assert "3 photos, 1 object, 1 unreadable" in (photos.parent / "g.html").read_text()
+
+
+@pytest.mark.parametrize("words", [["a b", "c"], ["a b, c,"], ["labels.txt"]])
+def test_the_ways_to_give_labels(tmp_path, monkeypatch, words):
+    monkeypatch.chdir(tmp_path)
+    Path("labels.txt").write_bytes(b"\xef\xbb\xbfa b\r\n\r\nc \r\n")
+    assert _parser().parse_args(["classify", ".", "--labels", *words]).labels == ["a b", "c"]
 
 
 def test_doctor(tmp_path):
@@ -95,7 +118,7 @@ def test_models(capsys):
     main(["models"])
     names = [line.split()[0] for line in capsys.readouterr().out.splitlines()[1:]]
     images = ["ResNet50", "ResNet18", "InceptionV3", "MobileNetV3", "VGG16", "ViT", "DINOv2"]
-    assert names == [*images, "MiniLM", "E5", "DistilBERT-SST2"]
+    assert names == [*images, "DETR", "SigLIP", "MiniLM", "E5", "DistilBERT-SST2"]
 
 
 def test_fetch(capsys, colours, tmp_path):

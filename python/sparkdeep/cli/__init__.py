@@ -10,7 +10,7 @@ import pyspark
 import sparkdeep
 from sparkdeep.backends.driver.jars import jars
 from sparkdeep.backends.driver.models import fetch_into_cache
-from sparkdeep.cli import doctor, making, scoring
+from sparkdeep.cli import doctor, making, scoring_options
 from sparkdeep.cli.local_spark import installed_versions
 from sparkdeep.cli.table import print_table
 from sparkdeep.models import cache
@@ -21,7 +21,7 @@ def _models(args: argparse.Namespace) -> None:
     rows = []
     for entry in sparkdeep.list_models():
         cached = any(file.stat().st_size == entry.bytes for file in cache.weight_copies(entry))
-        model = (entry.name, entry.input, entry.task, str(entry.features))
+        model = (entry.name, entry.input, entry.task, str(entry.features or ""))
         download = (f"{entry.bytes / 1e6:.0f} MB", "yes" if cached else "no")
         rows.append((*model, *download, entry.license, entry.repository))
     print_table(header, rows)
@@ -44,8 +44,12 @@ def _parser() -> argparse.ArgumentParser:
     parser.add_argument("--version", action="version", version=sparkdeep.__version__)
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
 
-    scoring.add_classify(commands.add_parser("classify", help="classify photos or texts on Spark"))
-    scoring.add_embed(commands.add_parser("embed", help="write the vectors of photos or texts"))
+    for name, add_options, meaning in (
+        ("classify", scoring_options.add_classify, "classify photos or texts on Spark"),
+        ("detect", scoring_options.add_detect, "find the objects in photos"),
+        ("embed", scoring_options.add_embed, "write the vectors of photos or texts"),
+    ):
+        add_options(commands.add_parser(name, help=meaning))
     commands.add_parser("models", help="list the catalog").set_defaults(run=_models)
 
     fetch = commands.add_parser("fetch", help="download a model, and print its folder")

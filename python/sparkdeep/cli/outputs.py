@@ -1,4 +1,4 @@
-"""Where `classify` and `embed` put their results, so that a later run can add to them.
+"""Where `classify`, `detect` and `embed` put their results, so that a later run can add to them.
 
 An output has a manifest, which says what made it. Its rows are the only record of what is done.
 """

@@ -1,7 +1,6 @@
-"""`sparkdeep classify` and `sparkdeep embed`."""
+"""`sparkdeep classify`, `detect` and `embed`."""
 
 import argparse
-import os
 import posixpath
 import sys
 import time
@@ -12,16 +11,16 @@ from pyspark.sql import DataFrame, Row, SparkSession
 from pyspark.sql import functions as F
 
 import sparkdeep
-from sparkdeep.backends.driver.models import resolve
 from sparkdeep.cli import input_tables
 from sparkdeep.cli.local_spark import start_spark
-from sparkdeep.cli.outputs import Counts, Output, local_manifest, only_run_on, rows_not_in
+from sparkdeep.cli.outputs import Counts, Output, only_run_on, rows_not_in
 from sparkdeep.cli.progress import following_tasks
 from sparkdeep.cli.table import print_table
 from sparkdeep.errors import InputError
 from sparkdeep.gallery.page import short_label
 from sparkdeep.models import disk
 from sparkdeep.models.store import StoredModel
+from sparkdeep.predictors import with_labels
 from sparkdeep.reading.archives import is_archive
 
 _GALLERY_ROWS = 120
@@ -31,89 +30,39 @@ _MIN_TASK_ROWS = 200
 _SHOWN_CHARACTERS = 60
 
 
-def add_classify(parser: argparse.ArgumentParser) -> None:
-    _add_shared(parser, "ResNet50", needs_output=False)
-    parser.add_argument("-k", "--top-k", type=_count, default=3, help="default: %(default)s")
-    parser.add_argument(
-        "--gallery",
-        type=_new_file,
-        metavar="FILE",
-        help="also write a page of thumbnails and labels",
-    )
-    parser.set_defaults(command="classify", result="labels", done="Classified")
-
-
-def add_embed(parser: argparse.ArgumentParser) -> None:
-    _add_shared(parser, "DINOv2", needs_output=True)
-    parser.set_defaults(command="embed", result="features", done="Embedded", top_k=1, gallery=None)
-
-
-def _add_shared(parser: argparse.ArgumentParser, default_model: str, needs_output: bool) -> None:
-    parser.add_argument(
-        "path",
-        nargs="+",
-        help="a folder, file, archive or glob on any Hadoop file system; or a table, with --column",
-    )
-    parser.add_argument(
-        "-c", "--column", help="of a Parquet or CSV table: paths or URLs of photos, or texts"
-    )
-    parser.add_argument("-m", "--model", help=f"default: {default_model}, but a table needs one")
-    parser.add_argument(
-        "-o",
-        "--output",
-        type=_output,
-        required=needs_output,
-        help="NAME.parquet (a folder) or NAME.jsonl (a local file); a later run adds what is new",
-    )
-    parser.add_argument("--master", help="Spark's master URL; default: every local core")
-    parser.add_argument("--backend", choices=("auto", "jvm", "python"), default="auto")
-    parser.add_argument("--device", choices=("auto", "cpu", "gpu"), default="auto")
-    parser.set_defaults(run=run, default_model=default_model)
-
-
-def _count(text: str) -> int:
-    if not text.isdecimal() or int(text) < 1:
-        raise argparse.ArgumentTypeError(f"{text!r} is not a whole number, 1 or more")
-    return int(text)
-
-
-def _output(name: str) -> str:
-    name = name.rstrip("/")
-    if not name.endswith((".parquet", ".jsonl")):
-        raise argparse.ArgumentTypeError("the name must end in .parquet or .jsonl")
-    if name.endswith(".jsonl") and "://" in name:
-        raise argparse.ArgumentTypeError("a .jsonl file must be local; write Parquet there")
-    return name if local_manifest(name).exists() else _new_file(name)
-
-
-def _new_file(name: str) -> str:
-    if os.path.exists(name):
-        raise argparse.ArgumentTypeError(f"{name} already exists")
-    return name
-
-
 def run(args: argparse.Namespace) -> None:
     if args.column is None and any(map(input_tables.is_table, args.path)):
         raise InputError("Name the table's column of paths, URLs or texts with --column.")
-    if args.column is not None and args.model is None:
+    may_be_of_text = args.command != "detect" and not args.labels
+    if args.column is not None and args.model is None and may_be_of_text:
         raise InputError("Name a --model: one of images for paths or URLs, or one of text.")
+    model = _model(args)
     with only_run_on(args.output) if args.output else nullcontext():
         spark = start_spark(f"sparkdeep {args.command}", args.master)
         try:
-            summary = _score(spark, args)
+            summary = _score(spark, args, model)
         finally:
             spark.stop()
     print(summary, file=sys.stderr)
 
 
-def _score(spark: SparkSession, args: argparse.Namespace) -> str:
+def _model(args: argparse.Namespace) -> StoredModel:
+    name = args.model or ("SigLIP" if args.labels else args.default_model)
+    try:
+        return with_labels(name, args.labels, args.template)
+    except ValueError as error:
+        raise InputError(str(error)) from None
+
+
+def _score(spark: SparkSession, args: argparse.Namespace, model: StoredModel) -> str:
     """Does the work, and says what was done."""
-    model = resolve(args.model or args.default_model)
     inputs = _inputs(spark, args, model)
     schema = _results(inputs, args, model).schema  # Mistakes show before an output is started.
     kept = inputs.select("path") if args.column is None else inputs
     output = Output.named(spark, args.output) if args.output else None
-    origin = {"command": args.command, "model": model.id, "--top-k": args.top_k}
+    origin = {"command": args.command, "--labels": ", ".join(args.labels or ())[:200] or None}
+    origin |= {"--template": args.template, "model": model.id, "--top-k": args.top_k}
+    origin |= {"--threshold": args.threshold, "--text": args.text or None}
     origin |= {"--column": args.column, "set of columns": kept.schema.simpleString()}
     is_continued = output is not None and output.claim(model.name, origin)
     if output and is_continued:
@@ -128,19 +77,21 @@ def _score(spark: SparkSession, args: argparse.Namespace) -> str:
         with following_tasks(spark, *bar):
             rows = results.collect()
         counts = Counts(len(rows), sum(row.error is not None for row in rows))
-        _print(rows, args.column)
+        _print(rows, args.column, args.result)
     else:
         counts = Counts(0, 0) if total == 0 else output.append(results, *bar)
     seconds = time.monotonic() - start
     if args.gallery:
         everything = output.read(schema) if output else spark.createDataFrame(rows, schema)
-        _write_gallery(everything, args.column or "path", Path(args.gallery))
+        _write_gallery(everything, args.column or "path", args.result, Path(args.gallery))
     amount = f"{counts.rows - counts.failed:,} of {counts.rows:,} {'new ' * is_continued}{unit}"
     return f"{args.done} {amount} in {seconds:.1f} s{f' into {args.output}' if output else ''}."
 
 
 def _inputs(spark: SparkSession, args: argparse.Namespace, model: StoredModel) -> DataFrame:
     kind = model.describe().input
+    if args.text and (args.column is None or (kind == "image" and not model.describe().text)):
+        raise InputError("--text needs a table with its --column, and a model that takes text.")
     if kind != "image" and (args.column is None or args.gallery):
         need = "--gallery shows photos" if args.gallery else "Give it a table and its --column"
         raise InputError(f"{model.name} is a {kind} model. {need}.")
@@ -167,14 +118,14 @@ def _in_tasks(inputs: DataFrame, args: argparse.Namespace) -> tuple[DataFrame, i
 
 
 def _results(inputs: DataFrame, args: argparse.Namespace, model: StoredModel) -> DataFrame:
-    predict = sparkdeep.Predictor(
-        model, [args.result, "error"], top_k=args.top_k, device=args.device, backend=args.backend
-    )
+    options = {"top_k": args.top_k, "device": args.device, "backend": args.backend}
+    options |= {} if args.threshold is None else {"threshold": args.threshold}
+    predict = sparkdeep.Predictor(model, [args.result, "error"], **options)
     if args.column is None:
         return inputs.select("path", predict("content").alias("y")).select("path", "y.*")
     rows = inputs.select(F.struct("*").alias("row"))
     cell = F.col("row")[args.column]
-    if model.describe().input == "image":
+    if model.describe().input == "image" and not args.text:
         file = sparkdeep.try_read_file(cell, args.backend)
     else:
         file = F.struct(cell.alias("content"), F.lit(None).cast("string").alias("error"))
@@ -184,9 +135,9 @@ def _results(inputs: DataFrame, args: argparse.Namespace, model: StoredModel) ->
     return scored.select("row.*", f"y.{args.result}", error.alias("error"))
 
 
-def _write_gallery(results: DataFrame, column: str, target: Path) -> None:
+def _write_gallery(results: DataFrame, column: str, result: str, target: Path) -> None:
     """Some unreadable files go first, so that the bound on rows does not hide them all."""
-    results = results.select(F.struct("*")[column].alias("path"), "labels", "error")
+    results = results.select(F.struct("*")[column].alias("path"), result, "error")
     failed = F.col("error").isNotNull()
     rows = results.where(failed).take(_GALLERY_ROWS + 1)
     good = results.where(~failed).take(_GALLERY_ROWS + 1)
@@ -197,7 +148,7 @@ def _write_gallery(results: DataFrame, column: str, target: Path) -> None:
     disk.publish(target, sparkdeep.show(chosen, _GALLERY_ROWS).save)
 
 
-def _print(results: list[Row], column: str | None) -> None:
+def _print(results: list[Row], column: str | None, result: str) -> None:
     if column is not None:
         cells = (row[column] or "" for row in results)
         names = [c if len(c) <= _SHOWN_CHARACTERS else f"{c[:_SHOWN_CHARACTERS]}..." for c in cells]
@@ -207,8 +158,12 @@ def _print(results: list[Row], column: str | None) -> None:
     rows = []
     for name, row in zip(names, results, strict=True):
         if row.error:
-            rows.append((name, "", f"unreadable: {row.error}"))
-        for rank, item in enumerate(row.labels or ()):
-            label = short_label(item.label)
-            rows.append(("" if rank else name, f"{item.probability:.1%}".rjust(11), label))
-    print_table((column or "file", "probability", "label"), rows)
+            rows.append((name, "", f"unreadable: {row.error}", ""))
+        elif not row[result]:
+            rows.append((name, "", "nothing found", ""))
+        for rank, item in enumerate(row[result] or ()):
+            chance, label = f"{item.probability:.1%}".rjust(11), short_label(item.label)
+            box = " ".join(f"{side:5.0f}" for side in item.box) if "box" in item else ""
+            rows.append(("" if rank else name, chance, label, box))
+    sides = " left   top right bottom" if result == "objects" else ""
+    print_table((column or "file", "probability", "label", sides), rows)
