@@ -1,6 +1,6 @@
 """One interface's job on each folder that standard input names, for `interfaces.py` to time.
 
-python interface.py INTERFACE photos|urls|texts|tensors
+python interface.py INTERFACE photos|urls|texts|tensors|objects|labels|nearest
 """
 
 import atexit
@@ -21,6 +21,9 @@ import sparkdeep
 from sparkdeep.backends.driver.jars import jars
 
 MODELS = {"photos": "MobileNetV3", "texts": "MiniLM", "tensors": "model.onnx"}
+MODELS |= {"objects": "DETR", "labels": "SigLIP"}
+OF_PHOTOS = ("photos", "objects", "labels")
+LABELS = ["a person", "an animal", "a meal"]
 CONNECT_SERVER = "org.apache.spark.sql.connect.service.SparkConnectServer"
 SETTINGS = {"spark.ui.showConsoleProgress": "false", "spark.sparkdeep.featureCacheSize": "0"}
 
@@ -49,7 +52,7 @@ def start(interface: str) -> SparkSession:
 
 def read(interface: str, kind: str, folder: str) -> DataFrame:
     spark, stream = start(interface), interface == "stream"
-    if kind == "photos":
+    if kind in OF_PHOTOS:
         return sparkdeep.read_images(folder, stream=stream).select(F.col("content").alias("x"))
     table = spark.read.parquet(folder).select("x")
     if stream:
@@ -64,8 +67,11 @@ def backend_of(interface: str) -> str:
 
 
 def predictor(kind: str, backend: str) -> Any:
-    if kind == "photos":
-        return sparkdeep.Classifier(MODELS[kind], top_k=1, backend=backend)
+    if kind == "objects":
+        return sparkdeep.Detector(MODELS[kind], backend=backend)
+    if kind in OF_PHOTOS:
+        labels = LABELS if kind == "labels" else None
+        return sparkdeep.Classifier(MODELS[kind], top_k=1, labels=labels, backend=backend)
     make = sparkdeep.Embedder if kind == "texts" else sparkdeep.Predictor
     return make(MODELS[kind], backend=backend)
 
@@ -85,11 +91,16 @@ def staged(kind: str, table: DataFrame) -> DataFrame:
 
 def total(interface: str, kind: str, folder: str) -> Any:
     """The sum of each row's first value."""
+    if kind == "nearest":
+        rows = start(interface).read.parquet(folder)
+        asked = rows.where(F.col("id") % 10 == 0)
+        found = sparkdeep.nearest(asked, rows, "x", "x", backend=backend_of(interface))
+        return found.select(F.sum("score")).collect()[0][0]
     spark, table = start(interface), read(interface, kind, folder)
     kind = "photos" if kind == "urls" else kind
 
     def first(y: Any) -> Any:
-        return y[0]["probability"] if kind == "photos" else y[0]
+        return y[0]["probability"] if kind in OF_PHOTOS else y[0]
 
     if interface == "Python RDD, no model":
         return table.rdd.map(lambda row: row.x[0]).sum()
@@ -122,10 +133,11 @@ def command_total(kind: str, folder: str) -> Any:
 
     with tempfile.TemporaryDirectory() as work:
         out = f"{work}/labels.parquet"
-        command = [str(Path(sys.executable).with_name("sparkdeep")), "classify", folder]
-        command += ["--column", "x"] if kind == "urls" else []
-        subprocess.run([*command, "-m", MODELS["photos"], "-o", out], check=True)
-        return sum(row[0]["probability"] for row in pq.read_table(out)["labels"].to_pylist())
+        verb, result = ("detect", "objects") if kind == "objects" else ("classify", "labels")
+        command = [str(Path(sys.executable).with_name("sparkdeep")), verb, folder]
+        command += {"urls": ["--column", "x"], "labels": ["--labels", *LABELS]}.get(kind, [])
+        subprocess.run([*command, "-m", MODELS.get(kind, MODELS["photos"]), "-o", out], check=True)
+        return sum(row[0]["probability"] for row in pq.read_table(out)[result].to_pylist())
 
 
 def main(interface: str, kind: str) -> None:

@@ -1,4 +1,4 @@
-"""Times photos, URLs, texts and tensors through each interface, in processes that take turns.
+"""Times each kind of work through each interface, in processes that take turns.
 
 python hatch_build.py benchmarks/stage && python benchmarks/interfaces.py PHOTOS
 """
@@ -22,10 +22,11 @@ import pyarrow.parquet as pq
 
 import inputs
 import measuring
+import nearest
 import peers
 import servers
 import tables
-from interface import MODELS
+from interface import MODELS, OF_PHOTOS
 from local_spark import ENVIRONMENT
 from sparkdeep import list_models
 from sparkdeep.backends.driver.jars import jars
@@ -47,6 +48,9 @@ class Case(NamedTuple):
 
 CASES = {
     "photos": Case("photos", 800, [*FRAMES, "Connect, SQL", *RDDS, "command", TUTORIAL]),
+    "objects": Case("objects", 24, ["Python", "Scala", "SQL", "Python backend", "command"]),
+    "labels": Case("labels", 100, ["Python", "Scala", "SQL", "Python backend", "command"]),
+    "nearest": Case("nearest", 100_000, ["Python", "Scala", "Python backend", "Connect, jars"]),
     "urls": Case("urls", 800, [*FRAMES, "command"]),
     "texts": Case("texts", 600, [*FRAMES, "Connect, SQL", *RDDS]),
     "tensors": Case("tensors", 500_000, FRAMES),
@@ -56,12 +60,14 @@ CASES = {
 
 
 def write_rows(kind: str, count: int, photos: Path, folder: Path, stack: ExitStack) -> None:
-    if kind == "photos":
+    if kind in OF_PHOTOS:
         inputs.distinct(photos, count, folder)
     elif kind == "urls":
         served = inputs.distinct(photos, count, folder.with_suffix(".served"))
         url = stack.enter_context(servers.delayed(served, 40))
         write_strings([f"{url}/{name}" for name in sorted(os.listdir(served))], folder)
+    elif kind == "nearest":
+        nearest.write_vectors(count, 0, folder, "x")
     elif kind == "tensors":
         tables.write_rows(tables.CASES["mlp"], count, folder)
     else:

@@ -105,6 +105,14 @@ def tokenizer(file: str) -> Any:
     return result
 
 
+@functools.cache
+def padding_tokenizer(file: str, length: int) -> Any:
+    result = tokenizer(file)
+    result.enable_truncation(length)
+    result.enable_padding(pad_id=1, length=length)
+    return result
+
+
 def crop(image: Image.Image, config: dict[str, Any]) -> Image.Image:
     side = config["input_size"][1]
     short = int(side / config["crop_pct"])

@@ -14,22 +14,30 @@ object Interfaces {
   def main(args: Array[String]): Unit = {
     val (interface, source) = (args(0), args(1))
     val kind = if (source == "urls") "photos" else source
+    val isOfPhotos = Set("photos", "objects", "labels")
     val spark = SparkSession.builder().getOrCreate()
     lazy val predict = kind match {
-      case "photos" => sparkdeep.Classifier("MobileNetV3", topK = 1)
-      case "texts"  => sparkdeep.Embedder("MiniLM")
-      case _        => sparkdeep.Predictor("model.onnx")
+      case "photos"  => sparkdeep.Classifier("MobileNetV3", topK = 1)
+      case "objects" => sparkdeep.Detector("DETR")
+      case "labels"  =>
+        sparkdeep.Classifier("SigLIP", 1, labels = Seq("a person", "an animal", "a meal"))
+      case "texts" => sparkdeep.Embedder("MiniLM")
+      case _       => sparkdeep.Predictor("model.onnx")
     }
     for (folder <- scala.io.Source.stdin.getLines()) {
       val table = source match {
-        case "photos" => sparkdeep.readImages(folder).select(col("content").as("x"))
-        case "urls"   => spark.read.parquet(folder).select(sparkdeep.readFile(col("x")).as("x"))
-        case _        => spark.read.parquet(folder).select("x")
+        case _ if isOfPhotos(source) => sparkdeep.readImages(folder).select(col("content").as("x"))
+        case "nearest"               => spark.read.parquet(folder)
+        case "urls" => spark.read.parquet(folder).select(sparkdeep.readFile(col("x")).as("x"))
+        case _      => spark.read.parquet(folder).select("x")
       }
       val total = interface match {
+        case "Scala" if kind == "nearest" =>
+          val asked = table.where(col("id") % 10 === 0)
+          sparkdeep.nearest(asked, table, "x", "x").select(sum("score")).head().get(0)
         case "Scala" =>
           val first = predict("x")(0)
-          table.select(sum(if (kind == "photos") first("probability") else first)).head().get(0)
+          table.select(sum(if (isOfPhotos(kind)) first("probability") else first)).head().get(0)
         case "Scala RDD" =>
           table.rdd
             .map(row => ((), row.get(0)))
