@@ -14,8 +14,25 @@ from sparkdeep.gallery.cards import Card, Outline
 from sparkdeep.gallery.thumbnails import Thumbnail
 
 _FRAME_SHAPE = 4 / 3
-_TAGGED_OUTLINES = 12  # More tags than that would hide the photo.
+_LETTER = (0.018, 0.052)  # The width and height of a tag's letter, as shares of a usual frame.
 _GOLDEN_ANGLE = 137.5  # Hues that are this far apart stay distinct, however many there are.
+
+
+class _Area(NamedTuple):
+    """A rectangle, in shares of a photo."""
+
+    left: float
+    top: float
+    right: float
+    bottom: float
+
+    @property
+    def size(self) -> float:
+        return (self.right - self.left) * (self.bottom - self.top)
+
+    def overlaps(self, other: "_Area") -> bool:
+        across = self.left < other.right and other.left < self.right
+        return across and self.top < other.bottom and other.top < self.bottom
 
 
 class Match(NamedTuple):
@@ -126,20 +143,25 @@ def _photo(
 ) -> str:
     """The inner element has the photo's own shape, so that boxes are placed in shares of it."""
     source, shape = base64.b64encode(picture.jpeg or b"").decode(), picture.width / picture.height
-    size = f"width: {min(shape / _FRAME_SHAPE, 1):.2%}; height: {min(_FRAME_SHAPE / shape, 1):.2%}"
-    boxes = []
-    for place, (label, chance, sides) in enumerate(outlines):
+    width, height = min(shape / _FRAME_SHAPE, 1), min(_FRAME_SHAPE / shape, 1)
+    boxes, tags = [], list[_Area]()
+    for label, chance, sides in outlines:
         lengths = (picture.width, picture.height) * 2
-        left, top, right, bottom = (s / length for s, length in zip(sides, lengths, strict=True))
-        tag = escape(label[:80]) + ("" if chance is None else f" {chance:.0%}")
-        kind = "sd-box" + " sd-quiet" * (place >= _TAGGED_OUTLINES) + " sd-right" * (left > 0.7)
-        inset = f"{top:.2%} {1 - right:.2%} {1 - bottom:.2%} {left:.2%}"
+        box = _Area(*(side / length for side, length in zip(sides, lengths, strict=True)))
+        text = label[:80] + ("" if chance is None else f" {chance:.0%}")
+        letters = (len(text) + 1) * _LETTER[0] / width
+        tag = _Area(box.left, box.top, box.left + letters, box.top + _LETTER[1] / height)
+        # A tag that would hide its object or a likelier tag is shown only under the pointer.
+        is_shown = box.size > 1.5 * tag.size and tag.right < 1 and not any(map(tag.overlaps, tags))
+        tags += [tag] * is_shown
+        kind = "sd-box" + " sd-quiet" * (not is_shown) + " sd-right" * (tag.right >= 1)
+        inset = f"{box.top:.2%} {1 - box.right:.2%} {1 - box.bottom:.2%} {box.left:.2%}"
         style = f"inset: {inset}; --hue: {hues.get(label, 45):.0f}"
-        area = (right - left) * (bottom - top)
-        boxes.append((-area, f'<div class="{kind}" style="{style}"><span>{tag}</span></div>'))
+        html = f'<div class="{kind}" style="{style}"><span>{escape(text)}</span></div>'
+        boxes.append((-box.size, html))
     # Small boxes go on top, where a pointer can reach them.
     return (
-        f'<div class="sd-frame"><div style="{size}">'
+        f'<div class="sd-frame"><div style="width: {width:.2%}; height: {height:.2%}">'
         f'<img alt="{name}" src="data:image/jpeg;base64,{source}">'
         f"{''.join(box for _, box in sorted(boxes))}</div></div>"
     )
