@@ -156,7 +156,12 @@ class TextTower(TextNetwork):
         self._is_fixed = config.model_type.startswith("siglip")
         self.inputs = [IDS] if self._is_fixed else [IDS, MASK]
         self.fields |= {"input": "text", "features": "features", "normalize": True}
-        self.fields |= {"fixed_length": True} if self._is_fixed else {}
+        if self._is_fixed:
+            self.fields |= {"fixed_length": True}
+            # Only the last token's vector is read, so the last layer's products need no other.
+            last = net.text_model.encoder.layers[-1]
+            for step in (last.self_attn.out_proj, last.mlp):
+                step.register_forward_pre_hook(lambda _, inputs: inputs[0][:, -1:])
 
     def named(self, *inputs: Any) -> dict[str, Any]:
         named = dict(zip(self.inputs, inputs, strict=True))
