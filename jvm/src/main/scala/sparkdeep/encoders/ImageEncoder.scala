@@ -39,11 +39,15 @@ private[sparkdeep] case object ImageEncoder extends Encoder with ImageArgument {
   def encode(images: IndexedSeq[Image], model: LoadedModel): EncodedBatch = {
     val crops = images.map(crop(_, model)).zipWithIndex
     val good = crops.collect { case (Right(crop), row) => (crop, row) }
-    val groups = good.groupBy { case (crop, _) => Seq(crop.y.size, crop.x.size) }.map {
-      case (sides, alike) => group(sides, alike.map(_._1), alike.map(_._2), model)
-    }
+    val samples = Constants(if (model.gpu.isEmpty) "image.cpu_run_samples" else "run.max_bytes")
+    // Each run is a group of its own, so that idle threads can take some over.
+    val groups = for {
+      (sides, alike) <- good.groupBy { case (crop, _) => Seq(crop.y.size, crop.x.size) }.toVector
+      rowsPerRun = (samples / (3 * sides.product)).max(1)
+      (own, rows) <- alike.grouped(rowsPerRun).map(_.unzip)
+    } yield group(sides, own, rows, model).copy(rowsPerRun = rowsPerRun)
     val unreadable = crops.collect { case (Left(reason), row) => row -> reason }
-    EncodedBatch(groups.toVector, unreadable.toMap)
+    EncodedBatch(groups, unreadable.toMap)
   }
 
   private def group(
@@ -58,9 +62,7 @@ private[sparkdeep] case object ImageEncoder extends Encoder with ImageArgument {
     val feed =
       if (onCpu) new Feed(input, pixels.shape(sides), (i, out) => pixels.write(crops(i), out))
       else new Feed(input, sides :+ 3, (i, out) => out(crops(i).rgb))
-    val samples = Constants(if (onCpu) "image.cpu_run_samples" else "run.max_bytes")
-    val rowsPerRun = (samples / crops.head.rgb.length).max(1)
-    Group(rows, Seq(feed), graph, rowsPerRun, notes = i => (crops(i).x, crops(i).y))
+    Group(rows, Seq(feed), graph, notes = i => (crops(i).x, crops(i).y))
   }
 
   private def pixelsOf(model: LoadedModel): Pixels =
