@@ -15,6 +15,7 @@ from pyspark.sql import functions as F
 
 import sparkdeep
 from images import plain
+from sparkdeep.backends.driver.connect import ConnectBackend
 from tensors import identity
 
 BACKEND = os.environ["EXPECTED_BACKEND"]
@@ -102,6 +103,7 @@ def test_detect_crop_and_search(spark, photos, patches, towers):
         ("blue",) * 2,
         ("red",) * 2,
     ]
+    assert ConnectBackend(spark).on_disk(texts).collect() == texts.collect()  # For Spark 3.5.
     assert "2 queries" in sparkdeep.show(found).html
     classify = sparkdeep.Classifier(towers, labels=["red", "blue"])
     assert photos.where(classify("content")[0].label == F.col("folder")).count() == 2

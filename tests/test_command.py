@@ -104,6 +104,12 @@ def test_the_ways_to_give_labels(tmp_path, monkeypatch, words):
     assert _parser().parse_args(["classify", ".", "--labels", *words]).labels == ["a b", "c"]
 
 
+def test_a_model_for_another_command(patches, towers):
+    for model, fix in [(patches, "Run `sparkdeep detect`"), (towers, "Give yours with --labels")]:
+        with pytest.raises(SystemExit, match=fix):
+            main(["classify", ".", "--model", str(model)])
+
+
 def test_doctor(tmp_path):
     report = run("sparkdeep", "doctor", cwd=tmp_path).stdout
     assert re.search(

@@ -84,6 +84,7 @@ def test_a_stage_uses_its_own_tower(spark, towers):
     ("options", "message"),
     [
         ({"labels": []}, "a list of one or more names"),
+        ({"labels": {"red": "a red thing"}}, "a list of one or more names"),
         ({"labels": "red"}, "a list of one or more names"),
         ({"labels": ["red", " "]}, "a list of one or more names"),
         ({"labels": ["red", "blue", "red"]}, "'red' twice"),
@@ -101,6 +102,8 @@ def test_wrong_models(towers, colours, tmp_path):
         sparkdeep.Classifier(towers)
     with pytest.raises(sparkdeep.ModelError, match="both images and text, such as SigLIP"):
         sparkdeep.Classifier(colours, labels=["a", "b"])
+    with pytest.raises(TypeError, match="Give your classes as labels="):
+        sparkdeep.Classifier(towers, ["a", "b"])
     text = json.loads((towers / "sparkdeep.json").read_text())["text"]
     with pytest.raises(sparkdeep.ModelError, match="both towers must give only features"):
         sparkdeep.Embedder(models.two_towers(tmp_path, text=text | {"pooling": "mean"}))

@@ -188,6 +188,8 @@ class Classifier(ModelFunction):
         device: str = "auto",
         backend: str = "auto",
     ) -> None:
+        if isinstance(top_k, list | tuple):
+            raise TypeError("The second argument is top_k. Give your classes as labels=[...].")
         top_k, stored = _count("top_k", top_k), with_labels(model, labels, template)
         super().__init__(stored, "labels", batch_size, device, backend, top_k=top_k)
 

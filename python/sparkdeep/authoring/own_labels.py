@@ -6,7 +6,7 @@ executors get no text tower. Scala's `OwnLabels` writes the same graph.
 
 import hashlib
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from functools import cache, partial
 from pathlib import Path
 
@@ -33,7 +33,8 @@ _LABELS_AT_ONCE = 64
 
 
 def checked(labels: Iterable[str], template: str | None) -> tuple[tuple[str, ...], str]:
-    names = () if isinstance(labels, str) else tuple(labels)
+    in_order = sorted(labels) if isinstance(labels, set | frozenset) else labels
+    names = () if isinstance(labels, str | Mapping) else tuple(in_order)
     template = " ".join(words("labels.template")) if template is None else template
     if not names or not all(isinstance(name, str) and name.strip() for name in names):
         raise ValueError('labels must be a list of one or more names, such as ["a shoe", "a bag"].')

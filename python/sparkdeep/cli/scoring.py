@@ -49,9 +49,14 @@ def run(args: argparse.Namespace) -> None:
 def _model(args: argparse.Namespace) -> StoredModel:
     name = args.model or ("SigLIP" if args.labels else args.default_model)
     try:
-        return with_labels(name, args.labels, args.template)
+        model = with_labels(name, args.labels, args.template)
     except ValueError as error:
         raise InputError(str(error)) from None
+    if model.describe().objects and args.command != "detect":
+        raise InputError(f"{model.name} is a detector. Run `sparkdeep detect`.")
+    if model.describe().text and args.command == "classify":
+        raise InputError(f"{model.name} has no classes of its own. Give yours with --labels.")
+    return model
 
 
 def _score(spark: SparkSession, args: argparse.Namespace, model: StoredModel) -> str:
