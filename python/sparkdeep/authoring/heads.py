@@ -83,6 +83,8 @@ def takes_images(config: Mapping[str, Any]) -> bool:
 def vision_kind(name: str, config: Any) -> str:
     """`classifier`, `detector`, `encoder` or `image-text`."""
     kind = (config.architectures or ["model that does not name its class"])[0]
+    if kind.endswith("ObjectDetection") and hasattr(config, "text_config"):
+        raise unsupported(name, f"a {kind}, which looks for what a text describes")
     if found := _IMAGE_HEAD.fullmatch(kind):
         return "detector" if found[1] == "ObjectDetection" else "classifier"
     if kind in _TWO_TOWERS:
