@@ -114,7 +114,7 @@ def test_sql_detects_crops_and_takes_labels(spark, photos, patches, towers):
     query = """SELECT label,
         classify(crop_image(content, box), :towers, array('red', 'blue'), '{}', 1),
         size(detect(content, :patches, 0.65)), size(classify(content, :towers, array('a', 'red')))
-        FROM photos LATERAL VIEW inline(detect(content, :patches))"""
+        FROM photos, LATERAL inline(detect(content, :patches))"""
     rows = sorted(spark.sql(query, {"towers": str(towers), "patches": str(patches)}).collect())
     assert [(label, [each.label for each in y], *rest) for label, y, *rest in rows] == [
         ("blue", ["blue"], 0, 2),

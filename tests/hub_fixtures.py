@@ -60,7 +60,7 @@ def get(spark, backend, hub):
 
     def in_python(model, check_hashes=False):
         if isinstance(model, str):
-            return HubModel(model, check_hashes).resolve().folder
+            return HubModel(model, check_hashes, sparkdeep.convert).resolve().folder
         return cache.catalog_model(model, check_hashes).folder
 
     def in_scala(model, check_hashes=False):

@@ -40,6 +40,26 @@ def test_a_cluster_and_then_another(tmp_path):
     assert python(code, model, cwd=tmp_path).stdout.split() == ["blue"] * 4
 
 
+def test_crops_and_a_search_on_two_executors(patches, towers, tmp_path):
+    for colour in ("red", "blue"):
+        (tmp_path / f"{colour}.png").write_bytes(plain(colour))
+    code = """
+        import sys, pyspark.sql, sparkdeep
+        from pyspark.sql import functions as F
+
+        spark = pyspark.sql.SparkSession.builder.master("local-cluster[2,1,1024]").getOrCreate()
+        detect, embed = sparkdeep.Detector(sys.argv[1]), sparkdeep.Embedder(sys.argv[2])
+        objects = sparkdeep.read_images("*.png").select("content", F.inline(detect("content")))
+        crops = objects.select("label", embed(sparkdeep.crop_image("content", "box")).alias("v"))
+        asked = spark.range(1).select(embed(F.lit("blue")).alias("v"))
+        for backend in ("jvm", "python"):
+            found = sparkdeep.nearest(asked, crops, "v", "v", backend=backend)
+            print(embed.backend, *(row.match.label for row in found.collect()))
+    """
+    result = python(code, patches, towers, cwd=tmp_path, PYSPARK_PYTHON=sys.executable)
+    assert result.stdout.split() == ["jvm", "blue", "red"] * 2
+
+
 def test_a_killed_executor_loses_and_doubles_no_row(colours, tmp_path):
     (tmp_path / "red.png").write_bytes(plain("red"))
     code = """

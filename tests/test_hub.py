@@ -118,7 +118,7 @@ def test_what_cannot_be_had(hub, get):
     for name, message in [
         ("hf://me", "is not like hf://owner/repo"),
         ("hf://me/net/../other", "is not like hf://owner/repo"),
-        ("hf://me/net@gone", "has no model.onnx or onnx/model.onnx in me/net at gone"),
+        ("hf://me/net@gone", "no model.onnx or onnx/model.onnx or config.json in me/net at gone"),
         (dataclasses.replace(ENTRY, revision="gone"), "HTTP 404.*sparkdeep fetch ResNet50"),
     ]:
         with pytest.raises(Exception, match=message):

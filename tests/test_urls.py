@@ -188,7 +188,7 @@ def test_a_gallery_of_urls_holds_no_signature(spark, site):
     site.files["a.png"] = plain("red")
     urls = column_of(spark, [f"{site.url}/file/a.png?SECRET", f"{site.url}/status/403?SECRET"])
     gallery = sparkdeep.show(urls.toDF("path"))
-    assert [card.picture is None for card in gallery.cards] == [False, True]
+    assert [card.picture.jpeg is None for card in gallery.cards] == [False, True]
     assert "the server answered 403" in gallery.html
     assert "SECRET" not in gallery.html
 
