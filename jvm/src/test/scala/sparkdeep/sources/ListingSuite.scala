@@ -28,12 +28,12 @@ class SyntheticFiles extends RawLocalFileSystem {
   override def listStatusIterator(folder: Path): RemoteIterator[FileStatus] =
     if (folder.isRoot) remote(folders(folder).map(getFileStatus))
     else {
-      SyntheticFiles.onFolder()
+      SyntheticFiles.onFolder.get(uri.toString).foreach(_())
       remote(files(folder))
     }
 
   override def listFiles(folder: Path, recursive: Boolean): RemoteIterator[LocatedFileStatus] = {
-    SyntheticFiles.onFolder()
+    SyntheticFiles.onFolder.get(uri.toString).foreach(_())
     val all = if (folder.isRoot) folders(folder).flatMap(files) else files(folder)
     remote(all.map(new LocatedFileStatus(_, null)))
   }
@@ -58,7 +58,9 @@ class SyntheticFiles extends RawLocalFileSystem {
 }
 
 object SyntheticFiles {
-  @volatile var onFolder: () => Unit = () => ()
+
+  /** For each root, since the threads of a failed listing may still be running in the next test. */
+  val onFolder = scala.collection.concurrent.TrieMap.empty[String, () => Unit]
 }
 
 class ListingSuite extends AnyFunSuite {
@@ -70,24 +72,24 @@ class ListingSuite extends AnyFunSuite {
     found.drain()
   }
 
-  private def whileListing[A](onFolder: => Unit)(body: => A): A = {
-    SyntheticFiles.onFolder = () => onFolder
-    try body
-    finally SyntheticFiles.onFolder = () => ()
+  private def whileListing(root: String)(onFolder: => Unit) = {
+    SyntheticFiles.onFolder(root) = () => onFolder
+    try list(root)
+    finally SyntheticFiles.onFolder -= root
   }
 
   test("folders are listed side by side, and a failure in one fails the listing") {
     val together = new CyclicBarrier(16)
-    assert(whileListing(together.await(20, TimeUnit.SECONDS))(list("made-up://16-2/").size) == 32)
+    assert(whileListing("made-up://16-2/")(together.await(20, TimeUnit.SECONDS)).size == 32)
     assertThrows[ArithmeticException](
-      whileListing(throw new ArithmeticException)(list("made-up://500-2/"))
+      whileListing("made-up://500-2/")(throw new ArithmeticException)
     )
   }
 
   test("an object store lists many small folders as one tree, and large ones each by itself") {
     def listings(path: String, files: Int): Int = {
       val count = new AtomicInteger
-      assert(whileListing(count.incrementAndGet())(list(path).size) == files)
+      assert(whileListing(path)(count.incrementAndGet()).size == files)
       count.get
     }
     assert(listings("gs://3000-2/", 6000) == 1)
