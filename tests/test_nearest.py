@@ -17,7 +17,7 @@ METRICS = ["cosine", "dot", "euclidean"]
 
 
 def scores(queries, corpus, metric):
-    queries, corpus = np.float64(queries), np.float64(corpus)
+    queries, corpus = np.asarray(queries, float), np.asarray(corpus, float)
     if metric == "euclidean":
         return np.array([np.linalg.norm(corpus - query, axis=1) for query in queries])
     if metric == "cosine":
