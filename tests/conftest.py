@@ -28,6 +28,8 @@ def spark(tmp_path_factory):
         SparkSession.builder.master("local[2]")
         .config("spark.sql.shuffle.partitions", 2)
         .config("spark.sql.warehouse.dir", str(tmp_path_factory.mktemp("warehouse")))
+        # Spark 3.5 closes the worker of a task that is slow to die, even once another may reuse it.
+        .config("spark.python.task.killTimeout", "60s")
         .config("spark.ui.enabled", False)
         .config("spark.ui.showConsoleProgress", False)
         .getOrCreate()
