@@ -153,6 +153,17 @@ def test_yolos_suppression_is_torchvisions(photos, tmp_path, version):
             assert found[0].label == "abc"[found[0]["index"]]
 
 
+def test_a_yolo_that_suppresses_by_itself(photos, tmp_path):
+    objects = np.float32([[8, 24, 32, 40, 0.75, 1], [0, 0, 0, 0, 0, 0]])
+    source = yolo(
+        tmp_path / "yolo.onnx", objects, names="{0: 'a', 1: 'b'}", stride="32", end2end="True"
+    )
+    folder = sparkdeep.convert(source, tmp_path / "out")
+    photos[0].write_bytes(plain("red", (128, 64)))
+    for found in predicted(sparkdeep.Detector, folder, photos[:1]):
+        assert found == [[(1, "b", 0.75, (16, 16, 64, 48))]]
+
+
 def test_a_graph_that_is_no_yolo(tmp_path):
     source = yolo(tmp_path / "yolo.onnx", np.zeros((7, 30), np.float32))
     for labels, message in [(None, "Pass labels"), (["a", "b"], r"layout is \[6, boxes\] or")]:

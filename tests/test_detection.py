@@ -6,6 +6,7 @@ from hypothesis import Phase, given, settings
 from hypothesis import strategies as st
 from PIL import Image
 from pyspark.errors import AnalysisException
+from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 
 import models
@@ -93,6 +94,25 @@ def test_detect_explode_crop_and_embed(spark, backend, patches, colours, tmp_pat
     for image in ("content", sparkdeep.decode_image("content", backend), by_path):
         rows = objects.select("index", embed(sparkdeep.crop_image(image, "box", backend))).collect()
         assert sorted(rows) == [(i, list(np.eye(3)[i])) for i in (0, 0, 1, 1, 2, 2)]
+
+
+def test_the_methods_for_java(spark, patches):
+    assert sparkdeep.Detector(patches).backend == "jvm"
+    java = spark._jvm.sparkdeep.SparkDeep
+    (found,) = (
+        java.detector(str(patches))
+        .withTopK(2)
+        .withThreshold(0.8)
+        .predict([bytearray(encode(PHOTO))])
+    )
+    assert found.toString() == "Detection(1,green,0.9,Box(160.0,100.0,400.0,200.0))"
+    rows = spark.createDataFrame(
+        [(encode(PHOTO), (0.0, 0.0, 3.0, 4.0))], f"content binary, box {BOX}"
+    )
+    crop = Column(java.cropImage(rows.content._jc, rows.box._jc))
+    sides = rows.select(F.array(crop.width, crop.height).alias("v"))._jdf
+    matches = DataFrame(java.nearest(sides, sides, "v", "v", 1, "dot"), spark)
+    assert matches.collect() == [(([3, 4],), ([3, 4],), 25.0, 1)]
 
 
 def crops(spark, backend, rows, kind=BOX):
