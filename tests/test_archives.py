@@ -10,7 +10,6 @@ from pyspark.sql import functions as F
 
 import sparkdeep
 from images import plain
-from sparkdeep.runtime import unread_file
 from web import serving
 
 IMAGES = ["a.jpg", "cats/_b é+%20.PNG", f"cats/{'long' * 40}/c.jpg", "empty.jpg"]
@@ -40,8 +39,8 @@ def pack(path, names, contents=content_of):
 
 def outcomes(path):
     """For each member, its content or why it has none."""
-    rows = sparkdeep.read_images(path).collect()
-    return [(r.path.partition("!/")[2], unread_file.reason(r.content) or r.content) for r in rows]
+    rows = sparkdeep.read_images(path).withColumn("why", sparkdeep.image_error("content")).collect()
+    return [(r.path.partition("!/")[2], r.why if r.content is None else r.content) for r in rows]
 
 
 def test_a_row_for_each_image_whose_path_can_be_read(spark, either_reader, tmp_path):

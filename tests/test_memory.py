@@ -13,7 +13,6 @@ import sparkdeep
 from images import plain, table
 from processes import python
 from sparkdeep.backends.driver import choice, python_source
-from sparkdeep.runtime import unread_file
 
 RED = plain("red")
 CAMERA = (4272, 2848)
@@ -90,17 +89,46 @@ def test_read_file_has_the_same_limit(spark, backend, limit, tmp_path):
     fits, over = padded(tmp_path / "fits", limit), padded(tmp_path / "over", limit + 1)
     paths = spark.createDataFrame([(str(fits),), (str(over),)], "path string")
     contents = paths.select(sparkdeep.read_file("path", backend).alias("content"))
-    first, second = contents.selectExpr("length(content)", "substr(content, 1, 999)").collect()
-    assert first[0] == limit
-    assert unread_file.reason(bytes(second[1])) == too_large(over, limit + 1, limit)
+    first, second = contents.select(
+        F.length("content"), sparkdeep.image_error("content", backend)
+    ).collect()
+    assert (first, second) == ((limit, None), (None, too_large(over, limit + 1, limit)))
+
+
+def test_a_file_that_was_not_read_is_never_stored_or_hashed(
+    spark, backend, limit, with_a_video, tmp_path
+):
+    listed = sparkdeep.read_images(with_a_video)
+    by_path = listed.select("path", sparkdeep.read_file("path", backend).alias("content"))
+    length = F.udf(lambda data: data and len(data), "int")
+    for photos in (listed.drop("folder"), by_path):
+        rows = photos.repartition(2).withColumn("why", sparkdeep.image_error("content", backend))
+        rows.write.mode("overwrite").parquet(str(tmp_path / "out"))
+        clip = f"file:{with_a_video}/clip.jpg"
+        expected = [(RED, None), (None, too_large(clip, 3 << 30, limit))]
+        for found in (spark.read.parquet(str(tmp_path / "out")).collect(), rows.take(5)):
+            assert [row[1:] for row in sorted(found)] == expected
+        uses = photos.select("path", F.md5("content"), length("content"), F.array("content")[0])
+        assert sorted(uses.collect())[1] == (clip, None, None, None)
+        assert photos.agg(F.count("content"), F.count("*")).collect() == [(1, 2)]
+        assert photos.rdd.map(lambda row: row.content).collect() == [RED, None]
+
+
+def test_nor_does_a_stream_store_it(spark, with_a_video, tmp_path):
+    writer = sparkdeep.read_images(with_a_video, stream=True).writeStream.trigger(availableNow=True)
+    writer.start(str(tmp_path / "out"), checkpointLocation=str(tmp_path / "log")).awaitTermination()
+    assert [row.content for row in sorted(spark.read.parquet(str(tmp_path / "out")).collect())] == [
+        RED,
+        None,
+    ]
 
 
 def test_a_file_that_does_not_tell_its_size(spark, backend, limit, tmp_path):
     os.mkfifo(pipe := tmp_path / "pipe")
     writer = threading.Thread(target=pipe.write_bytes, args=[bytes(limit + 1)], daemon=True)
     writer.start()
-    content = spark.range(1).select(sparkdeep.read_file(F.lit(str(pipe)), backend)).first()[0]
-    assert unread_file.reason(bytes(content)) == too_large(pipe, f"more than {limit}", limit)
+    error = sparkdeep.image_error(sparkdeep.read_file(F.lit(str(pipe)), backend), backend)
+    assert spark.range(1).select(error).first()[0] == too_large(pipe, f"more than {limit}", limit)
 
 
 def test_the_limit_on_another_hadoop_file_system(spark, colours, limit, with_a_video):

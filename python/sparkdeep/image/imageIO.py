@@ -63,8 +63,10 @@ def readImagesWithCustomFn(
     prepare_workers()
     schema = T.StructType().add("image", IMAGE_STRUCT)
 
-    def one(origin: str, data: bytes) -> Row:
+    def one(origin: str, data: bytes | None) -> Row:
         try:
+            if data is None:
+                raise ValueError("the file was not read")
             if reason := unread_file.reason(data):
                 raise ValueError(reason)
             array = decode_f(data)

@@ -23,7 +23,8 @@ private[sparkdeep] object Batching extends SparkStrategy {
       else present.filterNot(hook => own.exists(_.getClass.getName == hook.getClass.getName)) ++ own
     val hooks = spark.experimental
     hooks.extraStrategies = including(hooks.extraStrategies, this)
-    hooks.extraOptimizations = including(hooks.extraOptimizations, LiftCalls, LargeValues)
+    hooks.extraOptimizations =
+      including(hooks.extraOptimizations, LiftCalls, HideNotices, LargeValues)
   }
 
   def uninstall(spark: SparkSession): Unit = synchronized {

@@ -50,7 +50,7 @@ private[catalyst] object LargeValues extends Rule[LogicalPlan] {
     if (plan.isInstanceOf[HeapGate] || !plan.output.exists(c => hasBinary(c.dataType))) plan
     else HeapGate(growth, plan)
 
-  private def carriesPhotos(node: LogicalPlan): Boolean =
+  def carriesPhotos(node: LogicalPlan): Boolean =
     reads(node).nonEmpty || node.output.exists(isImage) || node.expressions.exists(_.exists {
       case udf: PythonUDF => udf.name.endsWith("read_file")
       case _              => false

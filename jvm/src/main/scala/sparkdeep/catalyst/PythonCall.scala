@@ -51,8 +51,10 @@ private[catalyst] object PythonCall {
   }
 
   /** Whether a Python UDF is ours, and wants short batches. Its pickled function then says so. */
+  def isOwn(udf: PythonUDF): Boolean = udf.func.command.containsSlice(Mark)
+
   def isMarked(expression: Expression): Boolean = expression.exists {
-    case udf: PythonUDF => udf.func.command.containsSlice(Mark)
+    case udf: PythonUDF => isOwn(udf)
     case _              => false
   }
 }

@@ -4,7 +4,7 @@ import java.nio.charset.StandardCharsets.UTF_8
 
 /**
  * A file that is too large to hold, or lost in a damaged archive, has a short notice as its content.
- * From that, the functions that take it learn the row's error.
+ * From that, the functions that take it learn the row's error. `HideNotices` keeps it from all else.
  */
 private[sparkdeep] object UnreadFile {
   private val Prefix = "\u0000sparkdeep: ".getBytes(UTF_8)
@@ -18,7 +18,9 @@ private[sparkdeep] object UnreadFile {
       "executor's heap. Raise spark.executor.memory, or spark.driver.memory in local mode, to " +
       s"read $path"
 
+  def isNotice(content: Array[Byte]): Boolean = content.startsWith(Prefix)
+
   /** Why the file was not read, if `content` is such a notice. */
   def reason(content: Array[Byte]): Option[String] =
-    if (!content.startsWith(Prefix)) None else Some(new String(content.drop(Prefix.length), UTF_8))
+    if (!isNotice(content)) None else Some(new String(content.drop(Prefix.length), UTF_8))
 }
