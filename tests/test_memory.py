@@ -88,11 +88,10 @@ def test_a_file_too_large_to_hold_is_a_row_error(
 def test_read_file_has_the_same_limit(spark, backend, limit, tmp_path):
     fits, over = padded(tmp_path / "fits", limit), padded(tmp_path / "over", limit + 1)
     paths = spark.createDataFrame([(str(fits),), (str(over),)], "path string")
-    contents = paths.select(sparkdeep.read_file("path", backend).alias("content"))
-    first, second = contents.select(
-        F.length("content"), sparkdeep.image_error("content", backend)
-    ).collect()
-    assert (first, second) == ((limit, None), (None, too_large(over, limit + 1, limit)))
+    content = sparkdeep.read_file("path", backend)
+    assert paths.select(F.length(content)).collect() == [(limit,), (None,)]
+    error = paths.where(paths.path == str(over)).select(sparkdeep.image_error(content, backend))
+    assert error.collect() == [(too_large(over, limit + 1, limit),)]
 
 
 def test_a_file_that_was_not_read_is_never_stored_or_hashed(
