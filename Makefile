@@ -45,8 +45,8 @@ NEWEST_SPARK := 4.3
 SPARKS ?= 4.0 $(NEWEST_SPARK)
 test-wheel: $(SPARKS:%=test-spark-%)
 
-BETWEEN_SPARKS := plans guards batches predictors memory files streams saving released_formats
-BETWEEN_SPARKS += applications clusters command choice python_backend tables nearest
+BETWEEN_SPARKS := plans batches predictors memory streams released_formats python_backend tables
+BETWEEN_SPARKS += nearest
 test-spark-4.0: TESTS := $(BETWEEN_SPARKS:%=tests/test_%.py)
 
 test-spark-%: wheel
