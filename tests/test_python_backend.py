@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 import pandas as pd
 import pytest
+from pyspark import TaskContext
 from pyspark.errors import AnalysisException, PySparkException
 from pyspark.sql import functions as F
 
@@ -37,6 +38,15 @@ def test_the_users_batches_and_settings_stay_as_they_are(spark, colours, has_jar
     above = own(F.when(label == "red", F.col("content")))
     assert below.select("below", label, above).collect() == [(30, "red", 30)] * 30
     assert spark.sql("SET").collect() == before
+
+
+def test_the_properties_that_local_tasks_share_are_not_written(spark, colours):
+    """One that is added while another task sends them to its worker would hang that worker."""
+    key = "spark.sql.execution.arrow.maxBytesPerBatch"
+    labels = table(spark, [plain("red")] * 2).select(
+        sparkdeep.Classifier(colours, backend="python")("content")
+    )
+    assert labels.rdd.map(lambda _: TaskContext.get().getLocalProperty(key)).collect() == [None] * 2
 
 
 def test_a_platform_that_refuses_settings(spark, colours, monkeypatch, tmp_path, has_jars):

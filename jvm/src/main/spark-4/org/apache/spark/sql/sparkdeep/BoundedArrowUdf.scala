@@ -1,6 +1,6 @@
 package org.apache.spark.sql.sparkdeep
 
-import org.apache.spark.TaskContext
+import org.apache.spark.{Partition, TaskContext}
 import org.apache.spark.rdd.RDD
 import org.apache.spark.sql.catalyst.InternalRow
 import org.apache.spark.sql.catalyst.expressions.{Attribute, SortOrder}
@@ -8,21 +8,22 @@ import org.apache.spark.sql.catalyst.plans.logical.ArrowEvalPython
 import org.apache.spark.sql.catalyst.plans.physical.Partitioning
 import org.apache.spark.sql.execution.{SparkPlan, UnaryExecNode}
 import org.apache.spark.sql.execution.python.ArrowEvalPythonExec
-import org.apache.spark.sql.internal.SQLConf
+import org.apache.spark.sql.internal.{ReadOnlySQLConf, SQLConf}
 
 /**
  * Plans a Python UDF whose Arrow batches end at `maxBytes`, on Spark 4.
  *
- * A task builds its operators' iterators from the bottom up, and Spark's operator reads its limit from
- * the task's properties as it is built. So the limit is lowered just below it, and put back just above.
- * That also gives it rows, where Spark 4.1 would hand it a scan's whole batches.
+ * Spark's operator reads its limit from the thread's settings while a task builds its iterator. So the
+ * limit is lowered around that operator, and is the session's again around its child. The task's
+ * properties are no place for it: in local mode all tasks of a stage share them.
+ * This also gives the operator rows, where Spark 4.1 would hand it a scan's whole batches.
  */
 object BoundedArrowUdf {
   def apply(udf: ArrowEvalPython, child: SparkPlan, maxBytes: Int): SparkPlan = {
     val ofSession = SQLConf.get.arrowMaxBytesPerBatch
-    val below = ArrowBatchLimitExec(ofSession.min(maxBytes.toLong), child)
+    val below = ArrowBatchLimitExec(ofSession, child)
     ArrowBatchLimitExec(
-      ofSession,
+      ofSession.min(maxBytes.toLong),
       ArrowEvalPythonExec(udf.udfs, udf.resultAttrs, below, udf.evalType)
     )
   }
@@ -34,11 +35,15 @@ private final case class ArrowBatchLimitExec(bytes: Long, child: SparkPlan) exte
   override def outputOrdering: Seq[SortOrder] = child.outputOrdering
   protected def withNewChildInternal(newChild: SparkPlan): SparkPlan = copy(child = newChild)
 
-  protected def doExecute(): RDD[InternalRow] = {
-    val (key, value) = (SQLConf.ARROW_EXECUTION_MAX_BYTES_PER_BATCH.key, bytes.toString)
-    child.execute().mapPartitionsInternal { rows =>
-      TaskContext.get().getLocalProperties.setProperty(key, value)
-      rows
-    }
+  protected def doExecute(): RDD[InternalRow] = new ArrowBatchLimitRdd(bytes, child.execute())
+}
+
+private final class ArrowBatchLimitRdd(bytes: Long, rows: RDD[InternalRow])
+    extends RDD[InternalRow](rows) {
+  protected def getPartitions: Array[Partition] = firstParent[InternalRow].partitions
+
+  def compute(partition: Partition, task: TaskContext): Iterator[InternalRow] = {
+    val settings = new ReadOnlySQLConf(task) { override def arrowMaxBytesPerBatch: Long = bytes }
+    SQLConf.withExistingConf(settings)(firstParent[InternalRow].iterator(partition, task))
   }
 }
