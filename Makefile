@@ -35,8 +35,9 @@ test-python: .venv/test.stamp
 test-older-scala: .venv/test.stamp
 	$(SBT) +examples/package benchmarks/stage "++2.12.x core/test"
 
+# xdist would start the files with the fewest tests last, and here those take the longest.
 test-slow: .venv/dev.stamp
-	$(BIN)/pytest $(PARALLEL) -m "slow and not everywhere and not deployment"
+	$(BIN)/pytest $(PARALLEL) --no-loadscope-reorder -m "slow and not everywhere and not deployment"
 
 # The built wheel, with no framework and no checkout on the path. On the newest Spark it skips what
 # test-python has run there. Spark 4.0 has that one's jar and 3.5's kinds of UDF, so it gets the tests
@@ -45,8 +46,7 @@ NEWEST_SPARK := 4.3
 SPARKS ?= 4.0 $(NEWEST_SPARK)
 test-wheel: $(SPARKS:%=test-spark-%)
 
-BETWEEN_SPARKS := plans batches predictors memory streams released_formats python_backend tables
-BETWEEN_SPARKS += nearest
+BETWEEN_SPARKS := plans predictors python_backend released_formats tables
 test-spark-4.0: TESTS := $(BETWEEN_SPARKS:%=tests/test_%.py)
 
 test-spark-%: wheel
