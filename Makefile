@@ -8,6 +8,9 @@ PARALLEL := --numprocesses 2 --dist loadfile
 SAMPLES = $(shell $(BIN)/python -c 'import skimage.data as d; print(d.__path__[0])')
 
 export HF_HUB_DISABLE_TELEMETRY := 1
+# uv installs no bytecode. If none could be written, each Python worker and each program that a test
+# starts would compile pandas or PyTorch anew.
+unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: demo test test-rest lint test-scala test-python test-older-scala test-slow test-wheel
 .PHONY: test-oldest test-deployment wheel format

@@ -30,7 +30,7 @@ def run(*command, cwd, check=True, stdin="", **env):
         input=stdin,
         capture_output=True,
         text=True,
-        timeout=400,
+        timeout=600,
     )
     if check:
         assert result.returncode == 0, result.stdout[-3000:] + result.stderr[-6000:]
