@@ -109,7 +109,7 @@ def _fits(value: Any, rule: dict[str, Any]) -> bool:
         return len(value) == len(rules) and all(map(_fits, value, rules))
     if isinstance(value, str):
         return bool(re.fullmatch(rule.get("pattern", ".*"), value, re.ASCII | re.DOTALL))
+    if isinstance(value, dict):
+        return "values" not in rule or all(_fits(each, rule["values"]) for each in value.values())
     largest = sys.float_info.max
-    return isinstance(value, dict) or bool(
-        rule.get("minimum", -largest) <= value <= rule.get("maximum", largest)
-    )
+    return bool(rule.get("minimum", -largest) <= value <= rule.get("maximum", largest))

@@ -25,6 +25,8 @@ private[sparkdeep] final class Description private (fields: JsonNode) {
   def optionalNumber(name: String): Option[Double] =
     Option(fields.path(name).numberValue).map(_.doubleValue)
   def texts(name: String): Vector[String] = Description.items(fields.path(name)).map(_.asText)
+  def namedTexts(name: String): Vector[(String, String)] =
+    Description.names(fields.path(name)).map(key => key -> fields.get(name).get(key).asText)
   def numbers(name: String): Vector[Double] = Description.items(fields.path(name)).map(_.asDouble)
 }
 
@@ -54,6 +56,9 @@ private[sparkdeep] object Description {
 
   private[models] def items(array: JsonNode): Vector[JsonNode] =
     Vector.tabulate(array.size)(array.get(_: Int))
+
+  /** Any JSON object, with nothing checked. */
+  def parse(data: Array[Byte]): Description = new Description(json.readTree(data))
 
   /** The description in `folder`, of the model that the user calls `name`. */
   def read(folder: Path, name: String): Description = {
@@ -133,8 +138,11 @@ private[sparkdeep] object Description {
       case "integer" => value.isIntegralNumber && inRange
       case "number"  => value.isNumber && inRange
       case "boolean" => value.isBoolean
-      case "object"  => value.isObject
-      case "string"  =>
+      case "object"  =>
+        value.isObject && Option(rule.get("values")).forall { each =>
+          names(value).forall(name => fits(value.get(name), each))
+        }
+      case "string" =>
         value.isTextual && value.asText.matches(s"(?s)${rule.path("pattern").asText(".*")}")
       case "list" => value.isArray && items(value).corresponds(itemRules)(fits)
       case _      => items(rule.get("one_of")).contains(value)
