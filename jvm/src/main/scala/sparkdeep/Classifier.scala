@@ -3,15 +3,16 @@ package sparkdeep
 import org.apache.spark.sql.Row
 
 import sparkdeep.decoders.Classes
-import sparkdeep.execution.{ModelRowFunction, OwnLabels, ShippedModel}
+import sparkdeep.execution.{ModelResolver, ModelRowFunction, OwnLabels, ShippedModel}
 
 /**
  * The `topK` likeliest classes: `array<struct<index, label, probability>>`, best first. With `labels`,
- * those are the classes, and the model is one of both images and text. Each is put into `template` in
- * place of `{}`.
+ * those are the classes, and the model is one of both images and text, or for text an entailment
+ * model. Each is put into `template` in place of `{}`.
  */
 final class Classifier private (
     files: ShippedModel,
+    labelOptions: Map[String, Any],
     val topK: Int,
     val batchSize: Int,
     val device: String
@@ -19,7 +20,7 @@ final class Classifier private (
   private[sparkdeep] val function: ModelRowFunction =
     ModelRowFunction(
       files,
-      ModelFunction.described(files, "labels", Map("top_k" -> topK)),
+      ModelFunction.described(files, "labels", labelOptions + ("top_k" -> topK)),
       batchSize,
       device
     )
@@ -29,9 +30,12 @@ final class Classifier private (
       Classification(row.getInt(0), row.getString(1), row.getFloat(2))
     })
 
-  def withTopK(value: Int): Classifier = new Classifier(files, value, batchSize, device)
-  def withBatchSize(value: Int): Classifier = new Classifier(files, topK, value, device)
-  def withDevice(value: String): Classifier = new Classifier(files, topK, batchSize, value)
+  def withTopK(value: Int): Classifier =
+    new Classifier(files, labelOptions, value, batchSize, device)
+  def withBatchSize(value: Int): Classifier =
+    new Classifier(files, labelOptions, topK, value, device)
+  def withDevice(value: String): Classifier =
+    new Classifier(files, labelOptions, topK, batchSize, value)
 }
 
 object Classifier {
@@ -47,9 +51,10 @@ object Classifier {
       labels != null || template == null,
       "template is the sentence that each of labels is put into. Pass labels."
     )
-    val files =
-      if (labels == null) ModelFunction.resolve(model)
-      else new ShippedModel(OwnLabels.classifier(model, labels, template))
-    new Classifier(files, topK, batchSize, device)
+    val (stored, labelOptions) =
+      if (labels == null) (ModelResolver.resolve(model), Map.empty[String, Any])
+      else OwnLabels(model, labels, template)
+    val files = new ShippedModel(stored)
+    new Classifier(files, labelOptions, topK, batchSize, device)
   }
 }

@@ -11,7 +11,8 @@ import sparkdeep.execution.{Inference, ModelRowFunction, ShippedModel}
 
 /**
  * Any of a model's outputs, in one pass. Those of an image or text model are `labels`, `scores`,
- * `features` and `error`, and a detector's are `objects` and `error`. `topK` is by default 5 classes, or
+ * `features` and `error`, with `objects` for a detector, `relevance` for a reranker and `spans` for a tagger.
+ * One of text also has `truncated`. `topK` is by default 5 classes, or
  * 100 objects. Outside a DataFrame a result is what a `Row` would hold for the column.
  *
  * An input of tensors may be fed by a scalar column for each of its values. With `nulls = "nan"`, a null
@@ -24,11 +25,14 @@ final class Predictor private (
     val batchSize: Int,
     val device: String,
     val nulls: String,
-    val threshold: Double
+    val threshold: Double,
+    val prompt: String
 ) extends ModelFunction[Any] {
   private[sparkdeep] val function: ModelRowFunction = {
     val options =
-      Map[String, Any]("nulls" -> nulls, "threshold" -> threshold) ++ Option(topK).map("top_k" -> _)
+      Map[String, Any]("nulls" -> nulls, "threshold" -> threshold) ++ Option(topK).map(
+        "top_k" -> _
+      ) ++ Option(prompt).map("prompt" -> _)
     val inference = Inference.of(files.stored, outputs.names, outputs.asStruct, options)
     ModelRowFunction(files, inference, batchSize, device)
   }
@@ -46,6 +50,7 @@ final class Predictor private (
   def withDevice(value: String): Predictor = copy(device = value)
   def withNulls(value: String): Predictor = copy(nulls = value)
   def withThreshold(value: Double): Predictor = copy(threshold = value)
+  def withPrompt(name: String): Predictor = copy(prompt = name)
 
   private def copy(
       outputs: Outputs = outputs,
@@ -53,8 +58,9 @@ final class Predictor private (
       batchSize: Int = batchSize,
       device: String = device,
       nulls: String = nulls,
-      threshold: Double = threshold
-  ): Predictor = new Predictor(files, outputs, topK, batchSize, device, nulls, threshold)
+      threshold: Double = threshold,
+      prompt: String = prompt
+  ): Predictor = new Predictor(files, outputs, topK, batchSize, device, nulls, threshold, prompt)
 }
 
 object Predictor {
@@ -65,9 +71,19 @@ object Predictor {
       batchSize: Int = 0,
       device: String = "auto",
       nulls: String = "null",
-      threshold: Double = Objects.DefaultThreshold
+      threshold: Double = Objects.DefaultThreshold,
+      prompt: String = null
   ): Predictor =
-    new Predictor(ModelFunction.resolve(model), outputs, topK, batchSize, device, nulls, threshold)
+    new Predictor(
+      ModelFunction.resolve(model),
+      outputs,
+      topK,
+      batchSize,
+      device,
+      nulls,
+      threshold,
+      prompt
+    )
 }
 
 /** A `Predictor`'s outputs. A `String` gives that value, and a `Seq[String]` a struct. */

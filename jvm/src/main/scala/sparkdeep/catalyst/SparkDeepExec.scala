@@ -34,6 +34,7 @@ private[catalyst] final case class SparkDeepExec(
   override lazy val metrics: Map[String, SQLMetric] = Map(
     "rows" -> SQLMetrics.createMetric(sparkContext, "rows"),
     "failures" -> SQLMetrics.createMetric(sparkContext, "unreadable rows"),
+    "truncated" -> SQLMetrics.createMetric(sparkContext, "truncated rows"),
     "decodeTime" -> SQLMetrics.createNanoTimingMetric(sparkContext, "decode time"),
     "modelTime" -> SQLMetrics.createNanoTimingMetric(sparkContext, "model time")
   )
@@ -96,6 +97,7 @@ private[catalyst] final case class SparkDeepExec(
     def report(rows: Int, stats: BatchStats): Unit = {
       counters("rows") += rows.toLong
       counters("failures") += stats.failures.size.toLong
+      counters("truncated") += stats.truncated.toLong
       counters("decodeTime") += stats.decodeNanos
       counters("modelTime") += stats.modelNanos
     }

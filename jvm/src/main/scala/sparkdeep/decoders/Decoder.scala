@@ -29,14 +29,8 @@ private[sparkdeep] object Decoder {
   /** Every output that a model offers, with its name. */
   def all(model: StoredModel, options: Options): Seq[(String, Decoder)] =
     Classes.offered(model, options) ++ Objects.offered(model, options) ++
-      FeatureVector.offered(model, options) ++ PlainTensor.offered(model)
-
-  /** A row of floats or doubles, as floats. */
-  private[decoders] def floatsOf(row: Dense): Array[Float] = row.values match {
-    case values: Array[Float] =>
-      java.util.Arrays.copyOfRange(values, row.offset, row.offset + row.size)
-    case values => tabulate(row.size)(i => values(row.offset + i).asInstanceOf[Double])
-  }
+      Spans.offered(model) ++ FeatureVector.offered(model, options) ++ PlainTensor.offered(model) ++
+      Truncated.offered(model)
 
   /** Sums are in double precision, as Python's are. This rounds their results, and boxes none. */
   private[decoders] def tabulate(size: Int)(value: Int => Double): Array[Float] = {

@@ -5,6 +5,7 @@ import org.apache.spark.sql.types.{ArrayType, DataType, FloatType}
 import sparkdeep.ModelException
 import sparkdeep.models.StoredModel
 import sparkdeep.runtime.{Dense, LoadedModel}
+import sparkdeep.runtime.text.TokenizedRow
 
 /** A row's `features`, as one flat vector. It pools a text's tokens, if the description says so. */
 private final case class FeatureVector(tensor: String, normalize: Boolean) extends Decoder {
@@ -13,9 +14,10 @@ private final case class FeatureVector(tensor: String, normalize: Boolean) exten
 
   def open(model: LoadedModel): (Array[Dense], Any) => Any = {
     val pooling = model.description.optionalText("pooling").filter(_ != "none")
-    (outputs, tokenCount) => {
-      val values = Decoder.floatsOf(outputs(0))
-      val vector = pooling.fold(values)(pool(values, _, tokenCount.asInstanceOf[Int], model.name))
+    (outputs, note) => {
+      val values = outputs(0).floats
+      def tokens = note.asInstanceOf[TokenizedRow].sequences.head.ids.length
+      val vector = pooling.fold(values)(pool(values, _, tokens, model.name))
       SparkValues.floats(if (normalize) unit(vector) else vector)
     }
   }

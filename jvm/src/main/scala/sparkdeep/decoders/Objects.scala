@@ -30,14 +30,19 @@ private[sparkdeep] final case class Objects(tensor: String, threshold: Double, t
       throw new ModelException(
         s"${model.name} gives objects of shape ${TensorSpec.show(shape)}, not [?, 6]."
       )
-    val likely = Decoder.floatsOf(outputs(0)).grouped(6).filter(_(4) > threshold).toVector
+    val likely = outputs(0).floats.grouped(6).filter(_(4) > threshold).toVector
     SparkValues.array(likely.sortWith(_(4) > _(4)).take(topK).map { found =>
       val box = Seq(x, y, x, y).zip(found).map { case (axis, share) =>
         val pixels = (share.toDouble * axis.size + axis.offset) * axis.length / axis.resized
         pixels.max(0).min(axis.length.toDouble).toFloat
       }
       val index = found(5).toInt
-      SparkValues.struct(index, Classes.label(index, model), found(4), SparkValues.struct(box: _*))
+      SparkValues.struct(
+        index,
+        Classes.label(index, Classes.labels(model)),
+        found(4),
+        SparkValues.struct(box: _*)
+      )
     })
   }
 }

@@ -4,7 +4,7 @@ import org.apache.spark.sql.types.DataType
 
 import sparkdeep.{InputException, ModelException}
 import sparkdeep.models.{Description, StoredModel}
-import sparkdeep.runtime.{Feed, LoadedModel, OnnxModel, Signature}
+import sparkdeep.runtime.{Dense, Feed, LoadedModel, OnnxModel, Signature}
 
 /** The columns that a function takes, and how it holds a row of them. */
 private[sparkdeep] trait Arguments extends Serializable {
@@ -53,44 +53,69 @@ private[sparkdeep] trait Encoder extends Arguments {
   /** The part of `encode` that needs the cores, if it makes a row small. `encode` takes its results. */
   def preparation: Option[(Input, LoadedModel) => Input] = None
 
-  /** Accounts for each row once. */
+  /** If a row runs in several parts: its output, from theirs in order and its note. */
+  def join: Option[(Seq[Dense], Any) => Dense] = None
+
+  /** Accounts for each row, or part, once. */
   def encode(rows: IndexedSeq[Input], model: LoadedModel): EncodedBatch
 }
 
 private[sparkdeep] object Encoder {
 
-  /** The encoder that the `input` of a model's description names. `options` are the predictor's. */
+  /** The encoder that a model's description calls for. `options` are the predictor's. */
   def of(model: StoredModel, options: Map[String, Any]): Encoder = {
     val (kind, nulls) = (model.description.input, options.getOrElse("nulls", "null"))
     require(nulls == "null" || nulls == "nan", s"nulls must be null or nan, not $nulls.")
     if (nulls == "nan" && kind != "tensor")
       throw new ModelException(s"nulls is for models of tensors, but ${model.name} takes ${kind}s.")
+    val description = model.description
+    val prompt = TextEncoder.promptOf(model.textTower.getOrElse(model), options.get("prompt"))
     kind match {
-      case "image" =>
-        model.textTower.fold[Encoder](ImageEncoder) { tower =>
-          ImageOrTextEncoder(TextEncoder.of(tower.description))
-        }
-      case "text"   => TextEncoder.of(model.description)
       case "tensor" => TensorEncoder.of(model, nullsAreNaN = nulls == "nan")
+      case "image"  =>
+        model.textTower.fold[Encoder](ImageEncoder) { tower =>
+          ImageOrTextEncoder(TextEncoder.of(tower, prompt))
+        }
+      case _ if description.optionalText("spans").nonEmpty => WindowsEncoder
+      case _ if options.contains("labels")                 =>
+        HypothesesEncoder(
+          options("labels")
+            .asInstanceOf[Seq[String]]
+            .map(options("template").toString.replace("{}", _)),
+          description.number("entailment").toInt,
+          TextEncoder.keepsEnd(description)
+        )
+      case _ => TextEncoder.of(model, prompt)
     }
   }
 }
 
-/** @param unreadable by a row's place, why it cannot be encoded. That is the row's answer. */
-private[sparkdeep] final case class EncodedBatch(groups: Seq[Group], unreadable: Map[Int, String])
+/**
+ * @param unreadable by a row's place, why it cannot be encoded. That is the row's answer.
+ * @param repeats rows that have the same values as an earlier one, each with that one, whose result it gets
+ * @param truncated of how many rows the model sees only a part
+ */
+private[sparkdeep] final case class EncodedBatch(
+    groups: Seq[Group],
+    unreadable: Map[Int, String],
+    repeats: Seq[(Int, Int)] = Nil,
+    truncated: Int = 0
+)
 
 /**
  * Rows of a batch whose tensors have one shape, so that they can run together.
  *
  * @param rows their places in the batch
  * @param notes if decoders need to know something of each row, that
+ * @param parts if rows run in parts: which part of its row each one is
  */
 private[sparkdeep] final case class Group(
     rows: IndexedSeq[Int],
     feeds: Seq[Feed],
     graph: OnnxModel,
     rowsPerRun: Int = Int.MaxValue,
-    notes: Int => Any = _ => null
+    notes: Int => Any = _ => null,
+    parts: Int => Int = _ => 0
 )
 
 /** What a row of a function's latest batch cost, on average. */

@@ -11,14 +11,15 @@ private[sparkdeep] final case class ImageOrTextEncoder(texts: TextEncoder)
     extends Encoder
     with SoleArgument {
 
-  type Input = Either[Image, Array[Byte]]
+  type Input = Either[Image, Seq[Array[Byte]]]
 
   protected def expected: String =
     "This model takes an image (binary, or Spark's image struct) or a text (string)"
 
   def readerOf(dataType: DataType): Option[Any => Input] = {
     val asImage = ImageEncoder.readerOf(dataType).map(_.andThen[Input](Left(_)))
-    asImage.orElse(texts.readerOf(dataType).map(_.andThen[Input](Right(_))))
+    def asText(value: Any): Input = Right(texts.reader(Seq(dataType))(Array(value)))
+    asImage.orElse(Some(asText _).filter(_ => texts.refusal(Seq(dataType)).isEmpty))
   }
 
   def fromExternal(value: Any): Input = value match {
@@ -30,7 +31,7 @@ private[sparkdeep] final case class ImageOrTextEncoder(texts: TextEncoder)
   def bytes(input: Input): Long = input.fold(ImageEncoder.bytes, texts.bytes)
 
   def identifyingBytes(input: Input): Option[Seq[Array[Byte]]] =
-    input.fold(ImageEncoder.identifyingBytes, text => Some(Seq("text\n".getBytes, text)))
+    input.fold(ImageEncoder.identifyingBytes, text => Some("text\n".getBytes +: text))
 
   def needsOfGraph(description: Description, signature: Signature): Option[String] =
     ImageEncoder.needsOfGraph(description, signature)
@@ -48,7 +49,9 @@ private[sparkdeep] final case class ImageOrTextEncoder(texts: TextEncoder)
       val batch = if (own.isEmpty) EncodedBatch(Nil, Map.empty) else encode(inputs)
       EncodedBatch(
         batch.groups.map(group => group.copy(rows = group.rows.map(places))),
-        batch.unreadable.map { case (row, reason) => places(row) -> reason }
+        batch.unreadable.map { case (row, reason) => places(row) -> reason },
+        batch.repeats.map { case (row, first) => places(row) -> places(first) },
+        batch.truncated
       )
     }
     val numbered = rows.zipWithIndex
@@ -58,6 +61,6 @@ private[sparkdeep] final case class ImageOrTextEncoder(texts: TextEncoder)
     val ofTexts = part(numbered.collect { case (Right(text), row) => (text, row) })(
       texts.encode(_, model.textTower)
     )
-    EncodedBatch(ofImages.groups ++ ofTexts.groups, ofImages.unreadable ++ ofTexts.unreadable)
+    ofTexts.copy(ofImages.groups ++ ofTexts.groups, ofImages.unreadable ++ ofTexts.unreadable)
   }
 }

@@ -3,7 +3,7 @@ package sparkdeep.execution
 import org.apache.spark.sql.types.{DataType, StringType, StructField, StructType}
 
 import sparkdeep.ModelException
-import sparkdeep.decoders.{Decoder, SparkValues}
+import sparkdeep.decoders.{Classes, Decoder, SparkValues, Truncated}
 import sparkdeep.encoders.{EncodedBatch, Encoder}
 import sparkdeep.models.{Description, StoredModel}
 import sparkdeep.runtime.{BatchStats, Dense, LoadedModel, Signature}
@@ -42,14 +42,25 @@ private[sparkdeep] final case class Inference(
     for ((row, reason) <- batch.unreadable if outputs.exists(_._2.isEmpty))
       results(row) = value(outputs.map(o => if (o._2.isEmpty) SparkValues.string(reason) else null))
     val decode = decoderOfRows(model)
-    Pool.idleThreads.map(batch.groups.filter(_.rows.nonEmpty)) { group =>
+    val parts = Pool.idleThreads.map(batch.groups.filter(_.rows.nonEmpty)) { group =>
       val size = group.rows.size
       val limit = if (batchSize > 0) group.rowsPerRun.min(batchSize) else group.rowsPerRun
       val found =
         if (tensors.isEmpty) Vector.fill(size)(Array.empty[Dense])
         else stats.modelling(size)(group.graph.run(size, group.feeds, tensors, limit))
-      for (i <- 0 until size) results(group.rows(i)) = decode(found(i), group.notes(i))
+      if (encoder.join.nonEmpty)
+        (0 until size).map(i => new Part(group.rows(i), group.parts(i), found(i), group.notes(i)))
+      else {
+        for (i <- 0 until size) results(group.rows(i)) = decode(found(i), group.notes(i))
+        Nil
+      }
     }
+    for (join <- encoder.join; (row, own) <- parts.flatten.groupBy(_.row)) {
+      val (inOrder, note) = (own.sortBy(_.index), own.head.note)
+      results(row) =
+        decode(Array.tabulate(tensors.size)(i => join(inOrder.map(_.outputs(i)), note)), note)
+    }
+    for ((row, first) <- batch.repeats) results(row) = results(first)
     results
   }
 
@@ -69,6 +80,9 @@ private[sparkdeep] final case class Inference(
   }
 }
 
+/** The graph's outputs for one part of a row. */
+private final class Part(val row: Int, val index: Int, val outputs: Array[Dense], val note: Any)
+
 private[sparkdeep] object Inference {
 
   /** No `names` means the model's only output, or else a struct of all. */
@@ -79,7 +93,8 @@ private[sparkdeep] object Inference {
       options: Decoder.Options
   ): Inference = {
     val (encoder, decoders) = (Encoder.of(model, options), Decoder.all(model, options))
-    val known = decoders.map(_._1) ++ Seq("error").filter(_ => encoder.mayFindRowsUnreadable)
+    val known = (decoders.map(_._1) ++ Seq("error").filter(_ => encoder.mayFindRowsUnreadable))
+      .sortBy(_ == Truncated.Name)
     val wanted = names.getOrElse(known).toVector
     require(wanted.nonEmpty && wanted.distinct == wanted, "outputs must name each output once.")
     for (name <- wanted if !known.contains(name))
@@ -94,9 +109,14 @@ private[sparkdeep] object Inference {
   /** What to do about an output that the model lacks. */
   private def advice(output: String, model: StoredModel): String =
     if (model.description.optionalText("objects").nonEmpty) " It is a detector: use Detector."
+    else if (model.description.optionalText("spans").nonEmpty) " It tags words: use Tagger."
+    else if (Classes.isReranker(model)) " It scores pairs of texts: use Reranker."
     else if (model.textTower.nonEmpty && Set("labels", "scores")(output))
       " It has no classes of its own: give yours to Classifier, as labels."
     else if (output == "objects") " Detector needs a model that finds objects, such as DETR."
+    else if (output == "spans") " Tagger needs a model that tags words, such as BERT-NER."
+    else if (output == "relevance")
+      " Reranker needs a model with one score for a pair, such as MiniLM-MSMARCO."
     else ""
 
   /** `model`, if its graph loads, and takes and gives what its description says. */
@@ -114,8 +134,13 @@ private[sparkdeep] object Inference {
       if !usable.contains(name)
     )
       mismatch(s"it has no float output '$name', only: ${usable.mkString(", ")}")
+    val has = Description.outputFields.flatMap(description.optionalText(_).toList)
+    val labels = description.texts("labels")
+    if (description.optionalText("spans").nonEmpty && (has.size > 1 || labels.isEmpty))
+      mismatch("a tagger must have labels, and give only spans")
+    if (description.optionalNumber("entailment").exists(_ >= labels.size))
+      mismatch("entailment must be the index of one of its labels")
     for (tower <- model.textTower) {
-      val has = Description.outputFields.flatMap(description.optionalText(_).toList)
       val isShared =
         Seq(description, tower.description).forall(_.optionalText("features").toList == has)
       if (!isShared || tower.description.text("pooling") != "none")

@@ -124,6 +124,7 @@ private[sparkdeep] final case class ModelRowFunction(
     val start = System.nanoTime
     val batch = stats.decoding(encoder.encode(rows, loaded))
     UnreadableLog(name, batch.unreadable.values, stats)
+    TruncatedLog(name, batch.truncated, stats)
     val results = inference.run(rows.size, batch, batchSize, loaded, stats)
     var resultBytes = 0L
     for (i <- results.indices) resultBytes += SparkValues.bytes(results(i))

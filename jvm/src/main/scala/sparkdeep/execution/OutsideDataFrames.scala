@@ -19,11 +19,16 @@ private[sparkdeep] object OutsideDataFrames {
   }
 
   def partitionFunction[K](function: RowFunction): Iterator[(K, Any)] => Iterator[(K, Any)] = {
-    val unreadable = Internals.activeContext.map(_.longAccumulator("unreadable rows"))
+    def counter(name: String) = Internals.activeContext.map(_.longAccumulator(name))
+    val (unreadable, truncated) = (counter("unreadable rows"), counter("truncated rows"))
     rows => {
       val external = createToScalaConverter(function.dataType)
       val inputs = rows.map { case (key, value) => key -> function.fromExternal(value) }
-      batches(function)(inputs, stats => unreadable.foreach(_.add(stats.failures.size.toLong)))
+      def count(stats: BatchStats): Unit = {
+        unreadable.foreach(_.add(stats.failures.size.toLong))
+        truncated.foreach(_.add(stats.truncated.toLong))
+      }
+      batches(function)(inputs, count)
         .map { case (key, value) => key -> external(value) }
     }
   }

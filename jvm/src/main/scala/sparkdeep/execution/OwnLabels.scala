@@ -22,9 +22,15 @@ private[sparkdeep] object OwnLabels {
   private val LabelsAtOnce = 256
   private val made = TrieMap.empty[String, StoredModel]
 
-  /** It is kept in the cache if the model is, whose weights it shares. `template` may be null. */
-  def classifier(modelName: String, labels: Seq[String], template: String): StoredModel = {
-    val sentence = Option(template).getOrElse(Constants.words("labels.template").mkString(" "))
+  /**
+   * A model, and options with which it is a classifier of `labels`. An entailment model needs only the
+   * options. `template` may be null.
+   */
+  def apply(
+      modelName: String,
+      labels: Seq[String],
+      template: String
+  ): (StoredModel, Map[String, Any]) = {
     require(
       labels.nonEmpty && labels.forall(label => label != null && !label.isBlank),
       "labels must be a list of one or more names, such as 'a shoe' and 'a bag'."
@@ -32,14 +38,22 @@ private[sparkdeep] object OwnLabels {
     for (twice <- labels.diff(labels.distinct).headOption)
       throw new IllegalArgumentException(s"labels has '$twice' twice. Name each class once.")
     require(
-      sentence.contains("{}"),
+      template == null || template.contains("{}"),
       "template needs {} where the label goes, as in 'a photo of {}'."
     )
     val model = ModelResolver.resolve(modelName)
+    def sentence(usual: String) = Option(template).getOrElse(Constants.words(usual).mkString(" "))
+    if (model.description.optionalNumber("entailment").isEmpty)
+      (classifier(model, labels, sentence("labels.template")), Map.empty)
+    else (model, Map("labels" -> labels.toVector, "template" -> sentence("labels.text_template")))
+  }
+
+  /** It is kept in the cache if the model is, whose weights it shares. */
+  private def classifier(model: StoredModel, labels: Seq[String], sentence: String): StoredModel = {
     if (model.textTower.isEmpty)
       throw new ModelException(
         s"${model.name} cannot take labels of your own. That needs a model of both images and " +
-          "text, such as SigLIP."
+          "text, such as SigLIP, or an entailment model, such as hf://facebook/bart-large-mnli."
       )
     val key = sha256Hex((model.id +: sentence +: labels).map(sha256Hex(_: String)).mkString)
     val (cache, fill) = (new Cache(sys.env, checkHashes = false), write(model, labels, sentence) _)

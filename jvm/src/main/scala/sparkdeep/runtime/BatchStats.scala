@@ -8,6 +8,7 @@ private[sparkdeep] final class BatchStats(val room: Room = Room.Unlimited) {
 
   /** Why each unreadable row could not be read. */
   var failures: List[String] = Nil
+  var truncated: Int = 0
   var decodeNanos: Long = 0
   var modelNanos: Long = 0
 

@@ -18,6 +18,12 @@ private[sparkdeep] sealed trait RowValue {
 private[sparkdeep] final class Dense(val shape: Seq[Int], val values: Array[_], val offset: Int = 0)
     extends RowValue {
   def size: Int = shape.product
+
+  /** A row of floats or doubles, as floats. */
+  def floats: Array[Float] = values match {
+    case floats: Array[Float] => java.util.Arrays.copyOfRange(floats, offset, offset + size)
+    case _ => Array.tabulate(size)(i => values(offset + i).asInstanceOf[Double].toFloat)
+  }
 }
 
 /** The values that are not zero, and their places in the flattened row. */

@@ -1,7 +1,7 @@
 package sparkdeep.stages
 
 import org.apache.spark.ml.functions.array_to_vector
-import org.apache.spark.ml.param.ParamMap
+import org.apache.spark.ml.param.{Param, ParamMap}
 import org.apache.spark.ml.util.{Identifiable, MLReadable, MLReader}
 import org.apache.spark.network.util.JavaUtils
 import org.apache.spark.sql.{Column, SparkSession}
@@ -31,6 +31,15 @@ object DeepImageFeaturizer extends MLReadable[DeepImageFeaturizer] {
 
 final class DeepTextFeaturizer(override val uid: String) extends Featurizer("text") {
   def this() = this(Identifiable.randomUID("DeepTextFeaturizer"))
+
+  val prompt: Param[String] =
+    new Param(this, "prompt", "the name of one of the model's prompts, in place of its default one")
+
+  def getPrompt: String = $(prompt)
+  def setPrompt(value: String): this.type = set(prompt, value)
+
+  override private[stages] def decoderOptions: Map[String, Any] =
+    get(prompt).map("prompt" -> _).toMap
   override def copy(extra: ParamMap): DeepTextFeaturizer = copied(extra)
 }
 
