@@ -54,7 +54,10 @@ def test_ten_thousand_labels_go_to_executors_as_vectors(spark, backend, towers):
     labels = [*(f"blue {number}" for number in range(9_999)), "green"]
     classify = sparkdeep.Classifier(towers, 1, labels=labels, backend=backend)
     assert apply(spark, classify, [plain("lime")])[0][0][:2] == (9_999, "green")
-    assert disk.names(with_labels(towers, labels, None).folder) == ["model.onnx", "sparkdeep.json"]
+    assert disk.names(with_labels(towers, labels, None)[0].folder) == [
+        "model.onnx",
+        "sparkdeep.json",
+    ]
 
 
 def test_scala_makes_the_same_classifier(spark, towers):

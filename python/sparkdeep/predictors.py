@@ -17,7 +17,7 @@ from sparkdeep.backends.worker.udfs import on_pairs
 from sparkdeep.decoders.objects import DEFAULT_THRESHOLD
 from sparkdeep.errors import BackendError, InputError, ModelError
 from sparkdeep.inference import Inference
-from sparkdeep.models.constants import constant
+from sparkdeep.models.constants import constant, words
 from sparkdeep.models.description import DESCRIPTION
 from sparkdeep.models.store import StoredModel
 
@@ -41,16 +41,29 @@ def _threshold(value: Any) -> float:
     return float(value)
 
 
-def with_labels(model: Model, labels: Iterable[str] | None, template: str | None) -> StoredModel:
-    """A model of images or text. Given `labels`, it is a classifier of those."""
+def with_labels(
+    model: Model, labels: Iterable[str] | None, template: str | None
+) -> tuple[StoredModel, dict[str, Any]]:
+    """A model of images or text, and options with which it is a classifier of `labels`, if any."""
     if labels is None and template is not None:
         raise ValueError("template is the sentence that each of labels is put into. Pass labels.")
     if labels is None:
-        return resolve_described(model)
+        return resolve_described(model), {}
     from sparkdeep.authoring import own_labels  # Importing onnx takes a while.
 
-    prompts = own_labels.checked(labels, template)  # Before a model is downloaded.
-    return own_labels.classifier(resolve_described(model), *prompts)
+    names = own_labels.checked(labels, template)  # Before a model is downloaded.
+    stored = resolve_described(model)
+    if stored.describe().entailment is None:
+        sentence = template or " ".join(words("labels.template"))
+        return own_labels.classifier(stored, names, sentence), {}
+    return stored, {
+        "labels": names,
+        "template": template or " ".join(words("labels.text_template")),
+    }
+
+
+def _prompt(name: str | None) -> dict[str, Any]:
+    return {} if name is None else {"prompt": name}
 
 
 class ModelFunction:
@@ -144,7 +157,8 @@ class Predictor(ModelFunction):
 
     A name in `outputs` gives that value, a list a struct, and `None` the only output or else a
     struct of all. Those of an image or text model are `labels`, `scores`, `features` and `error`,
-    and a detector's are `objects` and `error`. `top_k` is by default 5 classes, or 100 objects.
+    with `objects` for a detector, `relevance` for a reranker and `spans` for a tagger. One of text
+    also has `truncated`. `top_k` is by default 5 classes, or 100 objects.
     An image that cannot be read gives a null, unless `error` is among the outputs to say why.
     With `nulls="nan"`, a model of tensors gets NaN for a null among its floating-point values.
     """
@@ -162,19 +176,21 @@ class Predictor(ModelFunction):
         device: str = "auto",
         backend: str = "auto",
         nulls: str = "null",
+        prompt: str | None = None,
     ) -> None:
         if nulls not in ("null", "nan"):
             raise ValueError(f"nulls must be 'null' or 'nan', not {nulls!r}.")
         options: dict[str, Any] = {"nulls": nulls, "threshold": _threshold(threshold)}
         options |= {} if top_k is None else {"top_k": _count("top_k", top_k)}
+        options |= _prompt(prompt)
         super().__init__(model, outputs, batch_size, device, backend, **options)
 
 
 class Classifier(ModelFunction):
     """The `top_k` likeliest classes: `array<struct<index, label, probability>>`, best first.
 
-    With `labels`, those are the classes, and the model is one of both images and text. Each is put
-    into `template` in place of `{}`.
+    With `labels`, those are the classes, and the model is one of both images and text, or for text
+    an entailment model. Each is put into `template` in place of `{}`.
     """
 
     def __init__(
@@ -190,8 +206,8 @@ class Classifier(ModelFunction):
     ) -> None:
         if isinstance(top_k, list | tuple):
             raise TypeError("The second argument is top_k. Give your classes as labels=[...].")
-        top_k, stored = _count("top_k", top_k), with_labels(model, labels, template)
-        super().__init__(stored, "labels", batch_size, device, backend, top_k=top_k)
+        top_k, (stored, options) = _count("top_k", top_k), with_labels(model, labels, template)
+        super().__init__(stored, "labels", batch_size, device, backend, top_k=top_k, **options)
 
 
 class Detector(ModelFunction):
@@ -219,16 +235,51 @@ class Detector(ModelFunction):
 
 
 class Embedder(ModelFunction):
-    """Features: `array<float>`, of unit length if asked, by default as the model says."""
+    """Features: `array<float>`, of unit length if asked, by default as the model says.
+
+    `prompt` names one of the model's prompts, such as `"query"`, in place of its default one.
+    """
 
     def __init__(
         self,
         model: Model,
         normalize: bool | None = None,
         *,
+        prompt: str | None = None,
         batch_size: int | None = None,
         device: str = "auto",
         backend: str = "auto",
     ) -> None:
-        options = {} if normalize is None else {"normalize": bool(normalize)}
+        if isinstance(normalize, str):
+            raise TypeError(f"The second argument is normalize. Write prompt={normalize!r}.")
+        options = _prompt(prompt) | ({} if normalize is None else {"normalize": bool(normalize)})
         super().__init__(model, "features", batch_size, device, backend, **options)
+
+
+class Reranker(ModelFunction):
+    """How well a text answers a query, as a float. It takes the columns `query` and `text`."""
+
+    def __init__(
+        self,
+        model: Model,
+        *,
+        batch_size: int | None = None,
+        device: str = "auto",
+        backend: str = "auto",
+    ) -> None:
+        super().__init__(model, "relevance", batch_size, device, backend)
+
+
+class Tagger(ModelFunction):
+    """The names or other spans in a whole text, in order:
+    `array<struct<label, text, start, end, probability>>`, with places in code points."""
+
+    def __init__(
+        self,
+        model: Model,
+        *,
+        batch_size: int | None = None,
+        device: str = "auto",
+        backend: str = "auto",
+    ) -> None:
+        super().__init__(model, "spans", batch_size, device, backend)

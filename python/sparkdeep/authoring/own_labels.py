@@ -21,7 +21,6 @@ from sparkdeep.errors import ModelError
 from sparkdeep.inference import Inference
 from sparkdeep.models import cache as model_cache
 from sparkdeep.models import disk, store
-from sparkdeep.models.constants import words
 from sparkdeep.models.description import DESCRIPTION, GRAPH, format_description
 from sparkdeep.models.graph_file import read_graph, weight_files
 from sparkdeep.models.store import StoredModel
@@ -32,17 +31,16 @@ _SCORES = "sparkdeep.scores"
 _LABELS_AT_ONCE = 64
 
 
-def checked(labels: Iterable[str], template: str | None) -> tuple[tuple[str, ...], str]:
+def checked(labels: Iterable[str], template: str | None) -> tuple[str, ...]:
     in_order = sorted(labels) if isinstance(labels, set | frozenset) else labels
     names = () if isinstance(labels, str | Mapping) else tuple(in_order)
-    template = " ".join(words("labels.template")) if template is None else template
     if not names or not all(isinstance(name, str) and name.strip() for name in names):
         raise ValueError('labels must be a list of one or more names, such as ["a shoe", "a bag"].')
     for name, _ in (each for each in Counter(names).most_common(1) if each[1] > 1):
         raise ValueError(f"labels has '{name}' twice. Name each class once.")
-    if "{}" not in template:
+    if template is not None and "{}" not in template:
         raise ValueError('template needs {} where the label goes, as in "a photo of {}".')
-    return tuple(map(str, names)), template
+    return tuple(map(str, names))
 
 
 @cache
@@ -51,7 +49,7 @@ def classifier(model: StoredModel, labels: tuple[str, ...], template: str) -> St
     if model.describe().text is None:
         raise ModelError(
             f"{model.name} cannot take labels of your own. That needs a model of both images and "
-            "text, such as SigLIP."
+            "text, such as SigLIP, or an entailment model, such as hf://facebook/bart-large-mnli."
         )
     fill = partial(_write, model, labels, template)
     if model_cache.find(model.name, model.id, check_hashes=False) is None:

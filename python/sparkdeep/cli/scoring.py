@@ -6,6 +6,7 @@ import sys
 import time
 from contextlib import nullcontext
 from pathlib import Path
+from typing import Any
 
 from pyspark.sql import DataFrame, Row, SparkSession
 from pyspark.sql import functions as F
@@ -20,7 +21,7 @@ from sparkdeep.errors import InputError
 from sparkdeep.gallery.page import short_label
 from sparkdeep.models import disk
 from sparkdeep.models.store import StoredModel
-from sparkdeep.predictors import with_labels
+from sparkdeep.predictors import ModelFunction, with_labels
 from sparkdeep.reading.archives import is_archive
 
 _GALLERY_ROWS = 120
@@ -36,7 +37,8 @@ def run(args: argparse.Namespace) -> None:
     may_be_of_text = args.command != "detect" and not args.labels
     if args.column is not None and args.model is None and may_be_of_text:
         raise InputError("Name a --model: one of images for paths or URLs, or one of text.")
-    model = _model(args)
+    model, options = _model(args)
+    args.model_options = options | ({"prompt": args.prompt} if args.prompt else {})
     with only_run_on(args.output) if args.output else nullcontext():
         spark = start_spark(f"sparkdeep {args.command}", args.master)
         try:
@@ -46,17 +48,23 @@ def run(args: argparse.Namespace) -> None:
     print(summary, file=sys.stderr)
 
 
-def _model(args: argparse.Namespace) -> StoredModel:
+def _model(args: argparse.Namespace) -> tuple[StoredModel, dict[str, Any]]:
     name = args.model or ("SigLIP" if args.labels else args.default_model)
     try:
-        model = with_labels(name, args.labels, args.template)
+        model, options = with_labels(name, args.labels, args.template)
     except ValueError as error:
         raise InputError(str(error)) from None
     if model.describe().objects and args.command != "detect":
         raise InputError(f"{model.name} is a detector. Run `sparkdeep detect`.")
     if model.describe().text and args.command == "classify":
         raise InputError(f"{model.name} has no classes of its own. Give yours with --labels.")
-    return model
+    if model.describe().entailment is not None and args.command == "classify" and not args.labels:
+        raise InputError(f"{model.name} is an entailment model. Give your classes with --labels.")
+    if model.describe().spans or (model.describe().input == "pair" and not args.labels):
+        raise InputError(
+            f"{model.name} tags words or takes pairs. Use it from Python, Scala or SQL."
+        )
+    return model, options
 
 
 def _score(spark: SparkSession, args: argparse.Namespace, model: StoredModel) -> str:
@@ -68,6 +76,7 @@ def _score(spark: SparkSession, args: argparse.Namespace, model: StoredModel) ->
     origin = {"command": args.command, "--labels": ", ".join(args.labels or ())[:200] or None}
     origin |= {"--template": args.template, "model": model.id, "--top-k": args.top_k}
     origin |= {"--threshold": args.threshold, "--text": args.text or None}
+    origin |= {"--prompt": args.prompt}
     origin |= {"--column": args.column, "set of columns": kept.schema.simpleString()}
     is_continued = output is not None and output.claim(model.name, origin)
     if output and is_continued:
@@ -99,7 +108,7 @@ def _inputs(spark: SparkSession, args: argparse.Namespace, model: StoredModel) -
         raise InputError("--text needs a table with its --column, and a model that takes text.")
     if kind != "image" and (args.column is None or args.gallery):
         need = "--gallery shows photos" if args.gallery else "Give it a table and its --column"
-        raise InputError(f"{model.name} is a {kind} model. {need}.")
+        raise InputError(f"{model.name} is a {kind.replace('pair', 'text')} model. {need}.")
     if args.column is None:
         return sparkdeep.read_images(args.path)
     table = input_tables.read_table(spark, args.path, args.column)
@@ -123,9 +132,11 @@ def _in_tasks(inputs: DataFrame, args: argparse.Namespace) -> tuple[DataFrame, i
 
 
 def _results(inputs: DataFrame, args: argparse.Namespace, model: StoredModel) -> DataFrame:
-    options = {"top_k": args.top_k, "device": args.device, "backend": args.backend}
+    options = {"top_k": args.top_k} | args.model_options
     options |= {} if args.threshold is None else {"threshold": args.threshold}
-    predict = sparkdeep.Predictor(model, [args.result, "error"], **options)
+    predict = ModelFunction(
+        model, [args.result, "error"], None, args.device, args.backend, **options
+    )
     if args.column is None:
         return inputs.select("path", predict("content").alias("y")).select("path", "y.*")
     rows = inputs.select(F.struct("*").alias("row"))

@@ -64,6 +64,7 @@ def add_embed(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--text", action="store_true", help="for a model of images and text: --column holds texts"
     )
+    parser.add_argument("--prompt", help="the name of one of the model's prompts, such as query")
     parser.set_defaults(command="embed", result="features", done="Embedded", top_k=1, gallery=None)
 
 
@@ -95,7 +96,7 @@ def _add_shared(parser: argparse.ArgumentParser, default_model: str, needs_outpu
     parser.add_argument("--backend", choices=("auto", "jvm", "python"), default="auto")
     parser.add_argument("--device", choices=("auto", "cpu", "gpu"), default="auto")
     parser.set_defaults(run=run, default_model=default_model)
-    parser.set_defaults(labels=None, template=None, threshold=None, text=False)
+    parser.set_defaults(labels=None, template=None, threshold=None, text=False, prompt=None)
 
 
 def _count(text: str) -> int:

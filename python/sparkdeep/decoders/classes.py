@@ -1,7 +1,8 @@
-"""A score for each class, as probabilities (`scores`) or as the likeliest classes (`labels`)."""
+"""A score for each class, as probabilities (`scores`) or as the likeliest classes (`labels`).
+The only score of a model of pairs is its `relevance`."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -16,19 +17,42 @@ from sparkdeep.runtime.signature import Tensor
 _CLASS = pa.struct({"index": pa.int32(), "label": pa.string(), "probability": pa.float32()})
 
 
+class _Classes(NamedTuple):
+    """The graph's output that has their scores, what that still needs, and their names, if any."""
+
+    tensor: str
+    activation: str
+    labels: Sequence[str]
+
+
 def offered(model: StoredModel, options: Options) -> dict[str, Decoder]:
-    tensor, top_k = model.describe().scores, options.get("top_k", constant("classes.top_k"))
-    return {"labels": TopClasses(tensor, top_k), "scores": Probabilities(tensor)} if tensor else {}
+    description = model.describe()
+    if not description.scores:
+        return {}
+    classes = _Classes(description.scores, description.activation, description.labels)
+    if own := options.get("labels"):
+        classes = _Classes(description.scores, "softmax" if len(own) > 1 else "sigmoid", own)
+    elif description.input == "pair" and len(description.labels) == 1:
+        return {"relevance": Relevance(classes)}
+    top_k = options.get("top_k", constant("classes.top_k"))
+    return {"labels": TopClasses(classes, top_k), "scores": Probabilities(classes)}
 
 
 class Probabilities(Decoder):
     arrow_type = pa.list_(pa.float32())
 
-    def __init__(self, tensor: str) -> None:
-        self.tensors = (tensor,)
+    def __init__(self, classes: _Classes) -> None:
+        self.tensors, self._classes = (classes.tensor,), classes
 
     def decode(self, tensors: list[Tensor], notes: Sequence[Any], model: LoadedModel) -> pa.Array:
-        return float_lists(_probabilities(tensors[0], model))
+        return float_lists(_probabilities(tensors[0], self._classes, model))
+
+
+class Relevance(Probabilities):
+    arrow_type = pa.float32()
+
+    def decode(self, tensors: list[Tensor], notes: Sequence[Any], model: LoadedModel) -> pa.Array:
+        return super().decode(tensors, notes, model).flatten()
 
 
 class TopClasses(Decoder):
@@ -36,28 +60,31 @@ class TopClasses(Decoder):
 
     arrow_type = pa.list_(_CLASS)
 
-    def __init__(self, tensor: str, top_k: int) -> None:
-        self.tensors, self._top_k = (tensor,), top_k
+    def __init__(self, classes: _Classes, top_k: int) -> None:
+        self.tensors, self._classes, self._top_k = (classes.tensor,), classes, top_k
 
     def decode(self, tensors: list[Tensor], notes: Sequence[Any], model: LoadedModel) -> pa.Array:
-        chances, names = _probabilities(tensors[0], model), model.description.labels
+        chances, names = _probabilities(tensors[0], self._classes, model), self._classes.labels
         best = np.argsort(-chances, axis=1, kind="stable")[:, : self._top_k]
         fields = (
             pa.array(best.astype(np.int32).ravel()),
-            pa.array([names[index] if names else str(index) for index in best.flat], pa.string()),
+            pa.array(
+                [names[index] if names else str(index) for index in best.ravel().tolist()],
+                pa.string(),
+            ),
             pa.array(np.take_along_axis(chances, best, axis=1).ravel()),
         )
         return lists_of(pa.StructArray.from_arrays(fields, fields=list(_CLASS)), len(best))
 
 
-def _probabilities(tensor: Tensor, model: LoadedModel) -> Tensor:
-    scores, description = flat_rows(tensor), model.description
-    if (count := len(description.labels)) and scores.shape[1] != count:
+def _probabilities(tensor: Tensor, classes: _Classes, model: LoadedModel) -> Tensor:
+    scores = flat_rows(tensor)
+    if (count := len(classes.labels)) and scores.shape[1] != count:
         raise ModelError(f"{model.name} gives {scores.shape[1]} scores, but has {count} labels.")
     with np.errstate(over="ignore", invalid="ignore"):
-        if description.activation == "softmax":
+        if classes.activation == "softmax":
             scores = np.exp(scores - scores.max(axis=1, keepdims=True))
             scores /= scores.sum(axis=1, keepdims=True)
-        elif description.activation == "sigmoid":
+        elif classes.activation == "sigmoid":
             scores = 1 / (1 + np.exp(-scores))
     return scores.astype(np.float32)

@@ -30,7 +30,7 @@ class Vector(Decoder):
     def decode(self, tensors: list[Tensor], notes: Sequence[Any], model: LoadedModel) -> pa.Array:
         vectors, pooling = flat_rows(tensors[0]), model.description.pooling
         if pooling in ("mean", "cls"):
-            token_count = notes[0]
+            token_count = len(notes[0].sequences[0].ids)
             if vectors.shape[1] % token_count:
                 raise ModelError(f"{model.name} has pooling, but no features for each token.")
             tokens = vectors.reshape(len(vectors), token_count, -1)

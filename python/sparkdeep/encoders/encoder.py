@@ -54,6 +54,14 @@ class Group(NamedTuple):
     graph: OnnxModel
     rows_per_run: int
     notes: Sequence[Any] = ()  # If decoders need to know something of each row, that.
+    parts: Sequence[int] = ()  # If the encoder splits rows: which part of its row each one is.
+
+
+class Repeat(NamedTuple):
+    """A row that has the same values as an earlier one of its batch, and so gets its result."""
+
+    row: int
+    first: int
 
 
 class Unreadable(NamedTuple):
@@ -77,6 +85,7 @@ class Encoder(ABC):
     arguments: tuple[Argument, ...]
     may_find_rows_unreadable = True
     takes_nulls = False  # Whether a row with a null among its values can still have a result.
+    splits_rows = False  # Whether a row runs in several parts, whose outputs are then `joined`.
     jvm_libraries: tuple[str, ...] = ()  # The native code that its twin needs, as `Probe` names it.
 
     @property
@@ -90,6 +99,10 @@ class Encoder(ABC):
         check_types(self.arguments, type_names)
         return columns
 
+    def joined(self, parts: Sequence[Tensor], note: Any) -> Tensor:
+        """A row's output, from those of its parts in order."""
+        raise NotImplementedError
+
     @abstractmethod
     def needs_of_graph(self, signature: Signature) -> str | None:
         """What the graph would have to take, if it does not."""
@@ -101,5 +114,5 @@ class Encoder(ABC):
     @abstractmethod
     def encode(
         self, columns: Sequence[pa.Array], model: LoadedModel
-    ) -> Iterator[Group | Unreadable]:
-        """Accounts for each row once. The columns have types that fit, and no nulls."""
+    ) -> Iterator[Group | Unreadable | Repeat]:
+        """Accounts for each row, or part, once. The columns have types that fit, and no nulls."""

@@ -5,9 +5,10 @@ from typing import Any
 
 import pyarrow as pa
 
-from sparkdeep.encoders.encoder import Argument, Encoder, Group, Pace, Unreadable
+from sparkdeep.encoders.encoder import Argument, Encoder, Group, Pace, Repeat, Unreadable
 from sparkdeep.encoders.image import IMAGE, ImageEncoder
-from sparkdeep.encoders.text import TEXT, TextEncoder
+from sparkdeep.encoders.text import TextEncoder
+from sparkdeep.encoders.tokens import TEXT
 from sparkdeep.models.constants import constant
 from sparkdeep.models.store import StoredModel
 from sparkdeep.runtime.loaded_model import LoadedModel
@@ -33,8 +34,8 @@ class ImageOrTextEncoder(Encoder):
     )
     jvm_libraries = (*ImageEncoder.jvm_libraries, *TextEncoder.jvm_libraries)
 
-    def __init__(self, model: StoredModel) -> None:
-        self._images = ImageEncoder(model)
+    def __init__(self, model: StoredModel, prompt: str) -> None:
+        self._images, self._texts = ImageEncoder(model), TextEncoder(prompt)
 
     def needs_of_graph(self, signature: Signature) -> str | None:
         return self._images.needs_of_graph(signature)
@@ -50,7 +51,7 @@ class ImageOrTextEncoder(Encoder):
 
     def encode(
         self, columns: Sequence[pa.Array], model: LoadedModel
-    ) -> Iterator[Group | Unreadable]:
+    ) -> Iterator[Group | Unreadable | Repeat]:
         if _is_text(columns[0]):
-            return TextEncoder().encode(columns, model.text_tower())
+            return self._texts.encode(columns, model.text_tower())
         return self._images.encode(columns, model)

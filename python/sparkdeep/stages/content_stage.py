@@ -10,7 +10,7 @@ from typing_extensions import Self
 
 from sparkdeep.backends.driver.models import resolve_described
 from sparkdeep.encoders.image import IMAGE
-from sparkdeep.encoders.text import TEXT
+from sparkdeep.encoders.tokens import TEXT
 from sparkdeep.errors import InputError, ModelError
 from sparkdeep.models.store import StoredModel
 from sparkdeep.predictors import ModelFunction

@@ -4,9 +4,11 @@ import re
 from typing import Any
 
 from pyspark.sql import SparkSession
+from typing_extensions import Self
 
 from sparkdeep.backends.session import setting
 from sparkdeep.stages.content_stage import ContentStage
+from sparkdeep.stages.params import param
 
 _CACHE_SIZE = "spark.sparkdeep.featureCacheSize"
 
@@ -37,3 +39,15 @@ class DeepTextFeaturizer(_Featurizer):
     """Adds a Vector of each text's features, for an estimator to learn from."""
 
     _takes = "text"
+
+    prompt = param("prompt", "the name of one of the model's prompts, in place of its default one")
+
+    def setPrompt(self, value: str) -> Self:
+        return self.setParams(prompt=value)
+
+    def getPrompt(self) -> str:
+        return str(self.getOrDefault(self.prompt))
+
+    def _options(self, spark: SparkSession) -> dict[str, Any]:
+        prompt = {"prompt": self.getPrompt()} if self.isSet(self.prompt) else {}
+        return super()._options(spark) | prompt

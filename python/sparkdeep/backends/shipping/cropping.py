@@ -7,7 +7,7 @@ from sparkdeep.backends.shipping.functions import IMAGE_STRUCT, PlainRowFunction
 from sparkdeep.decoders.objects import SIDES
 from sparkdeep.encoders.encoder import Argument
 from sparkdeep.encoders.image import IMAGE, as_image
-from sparkdeep.runtime.unreadable_log import log_unreadable
+from sparkdeep.runtime.row_log import log_unreadable
 
 if TYPE_CHECKING:
     from PIL.Image import Image

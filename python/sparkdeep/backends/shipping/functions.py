@@ -16,7 +16,7 @@ from sparkdeep.encoders.image import BYTES_OR_PATH, IMAGE, as_image, path_from_p
 from sparkdeep.errors import InputError
 from sparkdeep.inference import Inference
 from sparkdeep.reading.file_reader import FileReader
-from sparkdeep.runtime.unreadable_log import log_unreadable
+from sparkdeep.runtime.row_log import log_unreadable
 
 if TYPE_CHECKING:
     from PIL.Image import Image
@@ -60,6 +60,16 @@ class RowFunction(ABC):
     def takes_nulls(self) -> bool:
         """Whether a row with a null among its values can still have a result."""
         return False
+
+    @property
+    def jvm_libraries(self) -> Sequence[str]:
+        """The native code that Scala's function needs, as `Probe` names it."""
+        return ["images"]
+
+    @property
+    def shipped(self) -> ShippedModel | None:
+        """The files that it needs, if any."""
+        return None
 
     def in_order(self, first: Sequence[_Value], named: Mapping[str, _Value]) -> list[_Value]:
         """A value for each argument, from some by position and the rest by name."""
@@ -119,12 +129,16 @@ class ModelRowFunction(RowFunction):
     def takes_nulls(self) -> bool:
         return self.inference.encoder.takes_nulls
 
+    @property
+    def shipped(self) -> ShippedModel:
+        return self.model
+
     def to_json(self) -> str:
-        model, inference = self.model.source, self.inference
+        inference = self.inference
         return json.dumps(
             {
                 "function": "model",
-                "model": {"name": model.name, "id": model.id, "folder": str(model.folder)},
+                "model": model_fields(self.model),
                 "outputs": inference.outputs,
                 "as_struct": inference.as_struct,
                 "options": inference.options,
@@ -135,11 +149,17 @@ class ModelRowFunction(RowFunction):
         )
 
 
+def model_fields(model: ShippedModel) -> dict[str, str]:
+    return {"name": model.name, "id": model.source.id, "folder": str(model.source.folder)}
+
+
 @dataclass(frozen=True)
 class PlainRowFunction(RowFunction):
     """A function with no model. Scala makes its own from the name and `options`."""
 
-    compute: Callable[..., Any]  # From a row's Python values to its result.
+    compute: Callable[
+        ..., Any
+    ]  # From a row's Python values, with bytes for a string, to its result.
     options: Mapping[str, Any] = field(default_factory=dict)
 
     def to_json(self) -> str:
