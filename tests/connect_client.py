@@ -17,6 +17,7 @@ import sparkdeep
 from images import plain
 from sparkdeep.backends.driver.connect import ConnectBackend
 from tensors import identity
+from text_models import entailment, name_tagger, overlap_counter
 
 BACKEND = os.environ["EXPECTED_BACKEND"]
 
@@ -120,6 +121,24 @@ def test_sql_detects_crops_and_takes_labels(spark, photos, patches, towers):
         ("blue", ["blue"], 0, 2),
         ("red", ["red"], 1, 2),
     ]
+
+
+def test_chunks_are_ranked(spark, tmp_path):
+    model = overlap_counter(tmp_path)
+    chunks = spark.range(1).select(F.inline(sparkdeep.chunk_text(F.lit("a b. c d."), model, 5)))
+    ranked = chunks.select("text", sparkdeep.Reranker(model)(F.lit("d"), "text"))
+    assert ranked.collect() == [("a b. ", 0), ("c d.", 1)]
+
+
+def test_sql_has_the_functions_of_text(spark, tmp_path):
+    makers = {"ranker": overlap_counter, "tagger": name_tagger, "entails": entailment}
+    models = {name: str(make(tmp_path / name)) for name, make in makers.items()}
+    query = """SELECT rerank('b', text, :ranker), tag(text, :tagger).text,
+        classify(text, :entails, array('b', 'paris'), 1)[0].label
+        FROM (SELECT inline(chunk_text('a b. in Paris.', :ranker, 5)))"""
+    assert spark.sql(query, models).collect() == [(1, [], "b"), (0, ["Paris"], "paris")]
+    with pytest.raises(Exception, match="has no prompt 'query'"):
+        spark.sql("SELECT embed('a', 'MiniLM', 'query')").collect()
 
 
 def test_sql_reads_files(spark):

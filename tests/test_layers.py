@@ -8,7 +8,7 @@ import pytest
 
 from processes import ROOT
 
-PYTHON = "cli gallery stages quantizing search predictors image backends "
+PYTHON = "cli gallery stages quantizing search chunking predictors image backends "
 PYTHON += "authoring reading inference encoders decoders runtime models"
 SCALA = "bridge stages sources search catalyst execution reading encoders decoders runtime models"
 

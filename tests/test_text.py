@@ -1,7 +1,6 @@
 """Text models, on both backends. `test_catalog.py` holds the pretrained ones to their sources."""
 
 import json
-import shutil
 from functools import cache
 
 import numpy as np
@@ -17,8 +16,8 @@ from tokenizers import Tokenizer
 import sparkdeep
 from sparkdeep.backends.driver.jvm import JvmBackend
 from tensors import column, random, write
+from text_models import TOKENIZER, echo
 
-TOKENIZER = sparkdeep.list_models(name="MiniLM")[0].packaged[-1]
 AWKWARD = [
     "",
     " \n\t",
@@ -134,17 +133,7 @@ def test_a_graph_of_token_features_and_a_description(backend, tmp_path, pooling)
 
 @pytest.fixture(scope="module")
 def ids_model(tmp_path_factory):
-    """Makes a text model whose features are the ids of its tokens."""
-    graph = "(int64[n, t] input_ids) => (float[n, t] y) { y = Cast<to=1>(input_ids) }"
-
-    def make(**fields):
-        folder = write(tmp_path_factory.mktemp("ids") / "model.onnx", graph).parent
-        shutil.copy(TOKENIZER, folder)
-        described = {"format_version": 1, "input": "text", "features": "y", "max_length": 8}
-        (folder / "sparkdeep.json").write_text(json.dumps(described | fields))
-        return folder
-
-    return cache(make)
+    return cache(lambda **fields: echo(tmp_path_factory.mktemp("ids"), **fields))
 
 
 PIECES = ["one", "Two", "unbelievably", "語", "🙂", "[SEP]", " ", " " * 300, "\n", "x" * 150, "3"]
@@ -159,11 +148,55 @@ PIECES = ["one", "Two", "unbelievably", "語", "🙂", "[SEP]", " ", " " * 300, 
 def test_prompts_and_truncation_are_the_tokenizers_own(backend, ids_model, side, prompt, texts):
     tokenizer = Tokenizer.from_file(str(TOKENIZER))
     tokenizer.enable_truncation(8, direction=side)
-    embed = sparkdeep.Embedder(ids_model(truncation_side=side, prompt=prompt), backend=backend)
-    assert embed.predict(texts) == [tokenizer.encode(prompt + text).ids for text in texts]
+    predict = sparkdeep.Predictor(ids_model(truncation_side=side, prompt=prompt), backend=backend)
+    expected = (tokenizer.encode(prompt + text) for text in texts)
+    assert predict.predict(texts) == [(each.ids, None, bool(each.overflowing)) for each in expected]
 
 
 def test_truncation_keeps_the_end_of_a_text_of_many_megabytes(spark, backend, ids_model):
     embed = sparkdeep.Embedder(ids_model(truncation_side="left"), backend=backend)
     (found,) = column(spark, embed, ["a " * 2_000_000 + "b c"], "string")
     assert found == [101, *[1037] * 4, 1038, 1039, 102]
+
+
+def test_prompts_are_chosen_by_name(spark, backend, tmp_path):
+    model = echo(tmp_path, prompt="a ", prompts={"query": "b ", "plain": ""})
+    for name, ids in [(None, [1037]), ("query", [1038]), ("plain", [])]:
+        found = sparkdeep.Embedder(model, prompt=name, backend=backend).predict(["c"])
+        assert found == [[101, *ids, 1039, 102]]
+    stage = sparkdeep.DeepTextFeaturizer(
+        inputCol="x", outputCol="y", modelName=model, prompt="query", backend=backend
+    )
+    stage.save(str(tmp_path / "stage"))
+    rows = spark.createDataFrame([("c",)], "x string")
+    assert list(stage.transform(rows).first().y) == [101, 1038, 1039, 102]
+    in_scala = spark._jvm.sparkdeep.stages.DeepTextFeaturizer.load(str(tmp_path / "stage"))
+    assert in_scala.transform(rows._jdf).first().get(1).apply(1) == 1038
+    with pytest.raises(sparkdeep.ModelError, match=r"no prompt 'passage'\. It has: plain, query"):
+        sparkdeep.Embedder(model, prompt="passage")
+
+
+def test_repeats_run_once_and_truncated_rows_are_counted(spark, backend, ids_model):
+    texts = ["a", "b " * 7, "a", None, "b " * 7, "b " * 6, " " * 2**20 + "unseen"]
+    rows = spark.createDataFrame([(text,) for text in texts], "x string").coalesce(1)
+    predict = sparkdeep.Predictor(ids_model(), ["features", "truncated"], backend=backend)
+    result, before = rows.select(predict("x")), JvmBackend(spark).model_rows()
+    short, long = [101, 1037, 102], [101, *[1038] * 6, 102]
+    expected = [(short, False), (long, True), (short, False), None, (long, True), (long, False)]
+    assert [row[0] for row in result.collect()] == [*expected, ([101, 102], True)]
+    if backend == "jvm":
+        assert JvmBackend(spark).model_rows() - before <= 5  # A first batch may be short.
+        plan = result._jdf.queryExecution().executedPlan()
+        while "SparkDeep" not in plan.nodeName():
+            plan = plan.children().head()
+        assert plan.metrics().apply("truncated").value() == 3
+    alone = sparkdeep.Predictor(ids_model(), "truncated", backend=backend)
+    assert alone.predict(texts[:4]) == [False, True, False, None]
+
+
+def test_quantize_names_a_sample_that_is_not_utf8(tmp_path):
+    (tmp_path / "in").mkdir()
+    for encoding in ("utf-16", "utf-16-le", "cp1252"):
+        (tmp_path / "in" / "a.txt").write_text("cafe" if "16" in encoding else "café", encoding)
+        with pytest.raises(sparkdeep.InputError, match=r"a\.txt is not UTF-8"):
+            sparkdeep.quantize("MiniLM", tmp_path / "in", tmp_path / "out")

@@ -11,6 +11,7 @@ if importlib.util.find_spec("pyspark") is None:
     )
 
 from sparkdeep.backends.driver.models import fetch
+from sparkdeep.chunking import chunk_text
 from sparkdeep.errors import (
     BackendError,
     DownloadError,
@@ -24,7 +25,7 @@ from sparkdeep.image.files import read_file, read_files, read_images, try_read_f
 from sparkdeep.image.functions import crop_image, decode_image, image_error
 from sparkdeep.image.schema import ImageSchema
 from sparkdeep.models.catalog import list_models
-from sparkdeep.predictors import Classifier, Detector, Embedder, Predictor
+from sparkdeep.predictors import Classifier, Detector, Embedder, Predictor, Reranker, Tagger
 from sparkdeep.search import nearest
 from sparkdeep.version import __version__
 
@@ -54,9 +55,12 @@ __all__ = [
     "ModelError",
     "NoImagesError",
     "Predictor",
+    "Reranker",
     "SparkdeepError",
+    "Tagger",
     "TensorTransformer",
     "__version__",
+    "chunk_text",
     "convert",
     "crop_image",
     "decode_image",

@@ -70,7 +70,7 @@ def choose(
 
 def _check(jvm: JarBackend, function: RowFunction | None, where: Where, library: str) -> None:
     if not isinstance(function, ModelRowFunction):
-        jvm.check(["images" if function else library], "cpu", where)
+        jvm.check(function.jvm_libraries if function else [library], "cpu", where)
         return
     jvm.check(function.inference.jvm_libraries, function.device, where)
     if not list_models(name=function.name):

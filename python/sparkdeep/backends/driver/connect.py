@@ -89,8 +89,8 @@ class ConnectBackend(JarBackend):
         return self._ask("file", method, uri, *arguments)
 
     def _json(self, function: RowFunction) -> str:
-        if isinstance(function, ModelRowFunction):
-            self.send(function.model)
+        if function.shipped:
+            self.send(function.shipped)
         return function.to_json()
 
     def _ask(self, method: str, *arguments: str | bytearray) -> Any:

@@ -62,6 +62,9 @@ def _run_read(function: ReadFunction, inputs: Iterable[Columns]) -> Iterator[pa.
 
 
 def _run_plain(function: PlainRowFunction, columns: Columns) -> Iterator[pa.Array]:
+    # Spark's strings need not be valid UTF-8.
+    texts = (pa.string(), pa.large_string())
+    columns = [each.cast(pa.large_binary()) if each.type in texts else each for each in columns]
     rows = ([cell.as_py() for cell in row] for row in zip(*columns, strict=True))
     results = (None if None in values else function.compute(*values) for values in rows)
     yield from in_arrays(results, to_arrow_type(function.data_type))

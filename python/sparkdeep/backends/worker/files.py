@@ -12,7 +12,7 @@ from sparkdeep.backends.worker.read_ahead import read_ahead
 from sparkdeep.errors import InputError
 from sparkdeep.reading.content import Missing, Room, TooLarge
 from sparkdeep.runtime import unread_file
-from sparkdeep.runtime.unreadable_log import log_unreadable
+from sparkdeep.runtime.row_log import log_unreadable
 
 Columns = Sequence[pa.Array]
 

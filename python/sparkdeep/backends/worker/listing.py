@@ -10,7 +10,7 @@ from sparkdeep.backends.worker.batches import in_arrays
 from sparkdeep.reading import archives, listing
 from sparkdeep.reading.file_reader import FileReader
 from sparkdeep.runtime import unread_file
-from sparkdeep.runtime.unreadable_log import log_unreadable
+from sparkdeep.runtime.row_log import log_unreadable
 
 LISTED = "path string, length long, is_wanted boolean"
 MEMBERS = "path string, bytes binary"

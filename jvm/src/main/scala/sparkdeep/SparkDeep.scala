@@ -18,6 +18,8 @@ object SparkDeep {
   def detector(model: String): Detector = Detector(model)
   def embedder(model: String): Embedder = Embedder(model)
   def predictor(model: String): Predictor = Predictor(model)
+  def reranker(model: String): Reranker = Reranker(model)
+  def tagger(model: String): Tagger = Tagger(model)
 
   @varargs def readImages(paths: String*): DataFrame = sparkdeep.readImages(paths)
   @varargs def streamImages(paths: String*): DataFrame = sparkdeep.readImages(paths, stream = true)
@@ -30,6 +32,9 @@ object SparkDeep {
   def decodeImage(image: Column): Column = sparkdeep.decodeImage(image)
   def cropImage(image: Column, box: Column): Column = sparkdeep.cropImage(image, box)
   def imageError(image: Column): Column = sparkdeep.imageError(image)
+  def chunkText(text: Column, model: String): Column = sparkdeep.chunkText(text, model)
+  def chunkText(text: Column, model: String, maxTokens: Integer, overlap: Int): Column =
+    sparkdeep.chunkText(text, model, maxTokens, overlap)
 
   def nearest(
       queries: DataFrame,

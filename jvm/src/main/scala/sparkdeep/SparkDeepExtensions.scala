@@ -4,7 +4,7 @@ import org.apache.spark.sql.{SparkSession, SparkSessionExtensions}
 
 import sparkdeep.catalyst.SqlFunction
 import sparkdeep.catalyst.SqlFunction.Texts
-import sparkdeep.execution.{CropImage, ImageError, ReadFunction}
+import sparkdeep.execution.{ChunkText, CropImage, ImageError, ReadFunction}
 
 /** For `spark.sql.extensions`. Gives these functions to every session, and so to every client of a server. */
 final class SparkDeepExtensions extends (SparkSessionExtensions => Unit) {
@@ -27,8 +27,25 @@ final class SparkDeepExtensions extends (SparkSessionExtensions => Unit) {
     SqlFunction("crop_image", "image, box", "The part of an image inside a box.", columns = 2) {
       case Seq() => CropImage
     },
-    SqlFunction("embed", "input, model", "The features of an image or a text.") {
-      case Seq(model: String) => Embedder(model).function
+    SqlFunction("embed", "input, model[, prompt]", "The features of an image or a text.") {
+      case Seq(model: String)                 => Embedder(model).function
+      case Seq(model: String, prompt: String) => Embedder(model, prompt = prompt).function
+    },
+    SqlFunction("rerank", "query, text, model", "How well a text answers a query.", columns = 2) {
+      case Seq(model: String) => Reranker(model).function
+    },
+    SqlFunction("tag", "text, model", "The names or other spans in a text.") {
+      case Seq(model: String) => Tagger(model).function
+    },
+    SqlFunction(
+      "chunk_text",
+      "text, model[, max_tokens[, overlap]]",
+      "A text in chunks that fit the model."
+    ) {
+      case Seq(model: String)                          => ChunkText.of(model, None, 0)
+      case Seq(model: String, most: Int)               => ChunkText.of(model, Some(most), 0)
+      case Seq(model: String, most: Int, overlap: Int) => ChunkText.of(model, Some(most), overlap)
+      case Seq(model: String, null, overlap: Int)      => ChunkText.of(model, None, overlap)
     },
     SqlFunction("image_error", "input", "Why an image cannot be read, or null.") { case Seq() =>
       ImageError

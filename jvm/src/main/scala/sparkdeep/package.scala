@@ -4,7 +4,14 @@ import org.apache.spark.sql.{Column, DataFrame, SparkSession}
 import org.apache.spark.sql.functions.col
 
 import sparkdeep.catalyst.Expressions
-import sparkdeep.execution.{CropImage, DecodeImage, ImageError, ModelResolver, ReadFunction}
+import sparkdeep.execution.{
+  ChunkText,
+  CropImage,
+  DecodeImage,
+  ImageError,
+  ModelResolver,
+  ReadFunction
+}
 import sparkdeep.models.{Catalog, CatalogEntry, Store}
 import sparkdeep.search.Nearest
 import sparkdeep.sources.FileSource
@@ -66,6 +73,20 @@ package object sparkdeep {
   /** Why an image cannot be read. Null for one that can. */
   def imageError(image: Column): Column = Expressions.call(ImageError, image)
   def imageError(image: String): Column = imageError(col(image))
+
+  /**
+   * The text in chunks: `array<struct<text, start, end>>`, with places in code points. With the model's
+   * special tokens and any of its prompts, each has at most `maxTokens`, by default as many as the model
+   * reads. Cuts fall at paragraphs, else sentences, else words. A chunk starts with up to `overlap` tokens
+   * of the one before it. With none, the chunks add up to the text.
+   */
+  def chunkText(text: Column, model: String, maxTokens: Integer = null, overlap: Int = 0): Column =
+    Expressions.call(ChunkText.of(model, Option(maxTokens).map(_.intValue), overlap), text)
+  def chunkText(text: String, model: String): Column = chunkText(col(text), model)
+  def chunkText(text: String, model: String, maxTokens: Integer): Column =
+    chunkText(col(text), model, maxTokens)
+  def chunkText(text: String, model: String, maxTokens: Integer, overlap: Int): Column =
+    chunkText(col(text), model, maxTokens, overlap)
 
   /**
    * For each query, its `k` nearest rows of `corpus`, exactly: `query` and `match` (structs of each side's

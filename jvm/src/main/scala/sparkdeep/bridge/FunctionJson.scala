@@ -8,7 +8,7 @@ import sparkdeep.models.StoredModel
 
 /** Reads what Python's `RowFunction.to_json` writes. `findModel` is given the model's fields. */
 private[bridge] final class FunctionJson(spark: SparkSession, findModel: JsonNode => StoredModel) {
-  import FunctionJson.json
+  import FunctionJson.{json, texts}
 
   def model(text: String): Option[StoredModel] =
     Option(json.readTree(text).get("model")).map(findModel)
@@ -23,17 +23,27 @@ private[bridge] final class FunctionJson(spark: SparkSession, findModel: JsonNod
       case "try_read_file" => ReadFunction.of(spark, ReadFunction.GiveReasons, timeout)
       case "decode_image"  => DecodeImage
       case "crop_image"    => CropImage
-      case "image_error"   => ImageError
-      case "thumbnail" => Thumbnail(option("width"), option("height"), option("max_whole_bytes"))
+      case "chunk_text"    =>
+        val files = new ShippedModel(findModel(fields.get("model")))
+        ChunkText(
+          files,
+          texts(fields.at("/options/prompts")),
+          option("max_tokens"),
+          option("overlap")
+        )
+      case "image_error" => ImageError
+      case "thumbnail"   => Thumbnail(option("width"), option("height"), option("max_whole_bytes"))
     }
   }
 
   private def modelFunction(fields: JsonNode): RowFunction = {
     val model = findModel(fields.get("model"))
-    val outputs = json.treeToValue(fields.get("outputs"), classOf[Array[String]]).toVector
+    val outputs = texts(fields.get("outputs"))
     val options = Map.newBuilder[String, Any]
     fields.get("options").fieldNames.forEachRemaining { name =>
-      options += name -> json.treeToValue(fields.get("options").get(name), classOf[AnyRef])
+      val value = fields.get("options").get(name)
+      options += name -> (if (value.isArray) texts(value)
+                          else json.treeToValue(value, classOf[AnyRef]))
     }
     ModelRowFunction(
       new ShippedModel(model),
@@ -47,4 +57,7 @@ private[bridge] final class FunctionJson(spark: SparkSession, findModel: JsonNod
 
 private object FunctionJson {
   private val json = new ObjectMapper
+
+  private def texts(list: JsonNode): Seq[String] =
+    json.treeToValue(list, classOf[Array[String]]).toVector
 }
