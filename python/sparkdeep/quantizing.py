@@ -61,6 +61,8 @@ def quantize(model: Model, samples: Any, out: str | os.PathLike[str]) -> Quantiz
     if stored.describe().objects or stored.describe().text:
         raise ModelError(f"quantize takes no detector or model of two towers, as {stored.name} is.")
     kind = stored.describe().input
+    if kind == "pair" or stored.describe().spans:
+        raise ModelError(f"quantize takes no tagger or model of pairs, as {stored.name} is.")
     items = _draw(samples, stored, _CALIBRATION_ROWS[kind] + _HELD_OUT_ROWS)
     pairs = [pair for pair in zip(items, _answers(stored, items), strict=True) if pair[1]]
     if len(pairs) < _MIN_ROWS:
@@ -125,14 +127,24 @@ def _draw(samples: Any, model: StoredModel, count: int) -> list[Any]:
             return _draw(session().read.parquet(os.fspath(samples)), model, count)
         if not folder.is_dir():
             raise InputError(f"There is no folder {samples}. For a URI, pass a DataFrame.")
-        files = [(folder / name).read_bytes() for name in some(disk.names(folder))]
-        return files if kind == "image" else [file.decode(errors="replace") for file in files]
+        files = [folder / name for name in some(disk.names(folder))]
+        return list(map(Path.read_bytes if kind == "image" else _read_text, files))
     if not hasattr(samples, "sparkSession"):
         return some(samples)
     rows = samples.select(*_columns(samples, model))
     share = min(1.0, 1.2 * count / max(rows.count(), 1))
     drawn = rows.sample(False, share, 0).toLocalIterator()
     return some(row if kind == "tensor" else row[0] for row in drawn)
+
+
+def _read_text(file: Path) -> str:
+    try:
+        text = file.read_text("utf-8-sig")
+    except UnicodeDecodeError:
+        text = None
+    if text is None or "\0" in text:  # UTF-16 with no mark at its start is valid UTF-8.
+        raise InputError(f"{file} is not UTF-8 text. Save it as UTF-8, or move it elsewhere.")
+    return text
 
 
 def _columns(samples: Any, model: StoredModel) -> list[str]:
