@@ -87,3 +87,21 @@ def towers_reference(source, paths, texts, revision=None):
     answer = net(**tokens, **process(list(upright(paths)), return_tensors="pt"))
     chances = answer.logits_per_image.softmax(1)
     return answer.image_embeds.numpy(), answer.text_embeds.numpy(), chances.numpy()
+
+
+def spans_reference(source, texts, revision=None, **options):
+    """Each text's entities from transformers' pipeline: label, start, end and probability."""
+    from transformers import pipeline
+
+    tag = pipeline("token-classification", source, revision=revision, aggregation_strategy="first")
+    return [
+        [(e["entity_group"], e["start"], e["end"], float(e["score"])) for e in tag(text, **options)]
+        for text in texts
+    ]
+
+
+def assert_same_spans(found, expected):
+    for spans, entities in zip(found, expected, strict=True):
+        assert [(s.label, s.start, s.end) for s in spans] == [each[:3] for each in entities]
+        chances = [each[3] for each in entities]
+        np.testing.assert_allclose([span.probability for span in spans], chances, atol=1e-4)

@@ -8,7 +8,7 @@ import pytest
 from tokenizers import Tokenizer, models, pre_tokenizers, processors
 
 import sparkdeep
-from test_convert import STEPS, check
+from test_convert import BACKENDS, STEPS, check
 
 pytestmark = pytest.mark.slow
 
@@ -26,13 +26,15 @@ SIZES = {
     "eos_token_id": 2,
 }
 TEXTS = ["a cat", "it was a cat", "it was awful " * 130 + "it was wonderful " * 130]
+ENTAILMENT = {0: "CONTRADICTION", 1: "NEUTRAL", 2: "ENTAILMENT"}
 
 
 def tokenizer_of(hf, template="[CLS] $A [SEP]", **options):
     words = Tokenizer(models.WordLevel({word: i for i, word in enumerate(WORDS)}, "[UNK]"))
     words.pre_tokenizer = pre_tokenizers.Whitespace()
     ends = [("[CLS]", 0), ("[SEP]", 2)]
-    words.post_processor = processors.TemplateProcessing(template, special_tokens=ends)
+    pair = "[CLS] $A [SEP] $B:1 [SEP]:1"
+    words.post_processor = processors.TemplateProcessing(template, pair, special_tokens=ends)
     special = {"cls_token": "[CLS]", "pad_token": "[PAD]", "sep_token": "[SEP]"}
     return hf.PreTrainedTokenizerFast(tokenizer_object=words, **special | options)
 
@@ -70,6 +72,12 @@ def softmax(logits):
 
 def fields(folder):
     return json.loads((folder / "sparkdeep.json").read_text())
+
+
+def text_network(source):
+    from sparkdeep.authoring import from_text
+
+    return from_text.text_network(source)
 
 
 def refused(source, out, message, **options):
@@ -130,12 +138,82 @@ def test_a_default_prompt_and_truncate_dim(hf, spark, tmp_path):
 
 def test_a_chosen_length_and_a_prompt_that_pooling_leaves_out(hf, spark, tmp_path):
     pooling = {"pooling_mode": ["mean", "weightedmean", "cls"], "include_prompt": False}
-    model = sentence_model(hf, tmp_path / "encoder", pooling)
+    model = sentence_model(hf, tmp_path / "encoder", pooling, prompts={"query": "it was a query "})
     steps = {"prompt": "a query ", "max_length": 12}
     folder = sparkdeep.convert(model, tmp_path / "out", preprocessing=steps)
     assert model.max_seq_length == 24
     model.max_seq_length = 12
     check(folder, TEXTS, model.encode(TEXTS, prompt="a query "), sparkdeep.Embedder)
+    check(folder, TEXTS, model.encode_query(TEXTS), sparkdeep.Embedder, prompt="query")
+
+
+PAIRS = [(TEXTS[0], TEXTS[1]), (TEXTS[1], "cat [SEP] cat"), (TEXTS[0], TEXTS[2]), (TEXTS[2],) * 2]
+
+
+def test_one_unnamed_score_is_a_cross_encoder(hf, spark, tmp_path):
+    from sentence_transformers import CrossEncoder
+
+    tokenizer = tokenizer_of(
+        hf, model_input_names=["input_ids", "token_type_ids", "attention_mask"]
+    )
+    source = saved(
+        tmp_path / "source", network(hf, "BertForSequenceClassification", num_labels=1), tokenizer
+    )
+    model = CrossEncoder(str(source), max_length=14)
+    model.save_pretrained(str(tmp_path / "tuned"), create_model_card=False)
+    folder = sparkdeep.convert(tmp_path / "tuned", tmp_path / "out")
+    check(folder, PAIRS, model.predict(PAIRS), sparkdeep.Reranker)
+    assert b"first_token" in (folder / "model.onnx").read_bytes()
+    assert (
+        text_network(str(source)).fields.items()
+        >= {"input": "pair", "activation": "sigmoid"}.items()
+    )
+    assert text_network(model).fields["max_length"] == 14
+
+
+def test_bart_takes_labels_as_the_zero_shot_pipeline(hf, spark, tmp_path):
+    sizes = {
+        f"{side}_{name}": size
+        for side in ("encoder", "decoder")
+        for name, size in {"layers": 1, "attention_heads": 2, "ffn_dim": 8}.items()
+    }
+    config = hf.BartConfig(
+        vocab_size=len(WORDS),
+        d_model=8,
+        max_position_embeddings=24,
+        init_std=0.5,
+        **sizes,
+        id2label=ENTAILMENT,
+        label2id={label: index for index, label in ENTAILMENT.items()},
+    )
+    net, tokenizer = (
+        hf.BartForSequenceClassification(config).eval(),
+        tokenizer_of(hf, model_max_length=24),
+    )
+    folder = sparkdeep.convert(saved(tmp_path / "source", net, tokenizer), tmp_path / "out")
+    classify = hf.pipeline("zero-shot-classification", net, tokenizer=tokenizer)
+    texts = [*TEXTS, "cat [SEP]"]
+    for labels in (["awful", "a wonderful cat", "query"], ["cat"]):
+        expected = classify(texts, labels)
+        for backend in BACKENDS:
+            found = sparkdeep.Classifier(folder, labels=labels, backend=backend).predict(texts)
+            assert [[e.label for e in row] for row in found] == [e["labels"] for e in expected]
+            chances = [[each.probability for each in row] for row in found]
+            np.testing.assert_allclose(chances, [e["scores"] for e in expected], atol=1e-4)
+
+
+def test_a_tagger_whose_tokenizer_has_no_word_pieces(hf, spark, tmp_path):
+    from references import assert_same_spans, spans_reference
+
+    tags = dict(enumerate(["O", "B-X", "I-X", "S-Y", "Z"]))
+    net = network(hf, "RobertaForTokenClassification", id2label=tags)
+    source = saved(tmp_path / "source", net, tokenizer_of(hf, unk_token="[UNK]"))
+    folder = sparkdeep.convert(source, tmp_path / "out")
+    texts = ["it was a cat, it was\nawful", "a,cat 🙂 query wonderful a a it was it a cat cat"]
+    expected = spans_reference(str(source), texts)
+    assert all(expected)
+    for backend in BACKENDS:
+        assert_same_spans(sparkdeep.Tagger(folder, backend=backend).predict(texts), expected)
 
 
 def test_a_way_of_truncating_that_cannot_be_described_is_found(hf, tmp_path):
@@ -153,44 +231,39 @@ def test_a_live_encoder_needs_pooling_and_a_length_that_it_takes(hf, spark, tmp_
     refused(net, out, "up to its max_length", example_inputs=examples, preprocessing=steps)
 
 
-ONE_SCORE = {"architectures": ["BertForSequenceClassification"], "num_labels": 1}
-ENTAILMENT = {0: "CONTRADICTION", 1: "NEUTRAL", 2: "ENTAILMENT"}
+@pytest.mark.parametrize(
+    ("model_type", "kind"),
+    [
+        ("bert", "BertForQuestionAnswering"),
+        ("bert", "BertForMultipleChoice"),
+        ("bert", "HF_ColBERT"),
+        ("gpt2", "GPT2LMHeadModel"),
+        ("llama", "LlamaForCausalLM"),
+        ("t5", "T5ForConditionalGeneration"),
+        ("detr", "DetrForSegmentation"),
+        ("vit", "ViTForMaskedImageModeling"),
+        ("owlvit", "OwlViTForObjectDetection"),
+        ("whisper", "WhisperModel"),
+        ("wav2vec2", "Wav2Vec2ForSequenceClassification"),
+    ],
+)
+def test_other_heads_are_refused_with_no_need_of_weights(hf, tmp_path, model_type, kind):
+    source = saved(tmp_path / "source", hf.AutoConfig.for_model(model_type, architectures=[kind]))
+    refused(source, tmp_path / "out", f"is a {kind}")
 
 
 @pytest.mark.parametrize(
-    ("model_type", "config", "message"),
-    [
-        *(
-            (model_type, {"architectures": [kind]}, f"is a {kind}")
-            for model_type, kind in [
-                ("bert", "BertForTokenClassification"),
-                ("bert", "BertForQuestionAnswering"),
-                ("bert", "BertForMultipleChoice"),
-                ("bert", "HF_ColBERT"),
-                ("gpt2", "GPT2LMHeadModel"),
-                ("llama", "LlamaForCausalLM"),
-                ("t5", "T5ForConditionalGeneration"),
-                ("detr", "DetrForSegmentation"),
-                ("vit", "ViTForMaskedImageModeling"),
-                ("owlvit", "OwlViTForObjectDetection"),
-                ("whisper", "WhisperModel"),
-                ("wav2vec2", "Wav2Vec2ForSequenceClassification"),
-            ]
-        ),
-        ("bert", ONE_SCORE, "cross-encoder or reranker .* pass activation"),
-        ("bert", ONE_SCORE | {"sbert_ce_default_activation_function": "x"}, "is a cross-encoder"),
-        ("bert", ONE_SCORE | {"num_labels": 3, "id2label": ENTAILMENT}, "is an entailment model"),
-        ("bert", ONE_SCORE | {"num_labels": 2, "finetuning_task": "mrpc"}, "pairs of texts"),
-    ],
+    "config",
+    [{"sbert_ce_default_activation_function": "torch.nn.Identity"}, {"finetuning_task": "mrpc"}],
 )
-def test_other_heads_are_refused_with_no_need_of_weights(hf, tmp_path, model_type, config, message):
-    source = saved(tmp_path / "source", hf.AutoConfig.for_model(model_type, **config))
-    refused(source, tmp_path / "out", message)
+def test_other_marks_of_a_model_of_pairs(hf, tmp_path, config):
+    source = saved(
+        tmp_path, network(hf, "BertForSequenceClassification", **config), tokenizer_of(hf)
+    )
+    assert text_network(str(source)).fields["input"] == "pair"
 
 
 def test_one_score_for_a_single_text(hf, spark, tmp_path):
-    from sparkdeep.authoring.from_text import text_network
-
     named = network(hf, "BertForSequenceClassification", id2label={0: "toxic"})
     source = saved(tmp_path / "named", named, tokenizer_of(hf))
     assert text_network(str(source)).fields["activation"] == "sigmoid"
@@ -206,14 +279,14 @@ def test_live_models_with_other_heads_are_refused(hf, tmp_path):
     refused(network(hf, "BertForQuestionAnswering"), out, "a BertForQuestionAnswering")
     refused(network(hf, "BertForMaskedLM"), out, "convert its base_model", **text)
     pairs = network(hf, "BertForSequenceClassification", id2label=ENTAILMENT)
-    refused(pairs, out, "an entailment model", **text)
+    refused(pairs, out, "pairs of texts. Save it", **text)
     detector = network(hf, "YolosForObjectDetection", image_size=[16, 16])
     steps = STEPS | {"input_size": [3, 16, 16]}
     refused(detector, out, "a YolosForObjectDetection", preprocessing=steps)
 
 
 def test_other_models_of_sentence_transformers_are_refused(hf, tmp_path):
-    from sentence_transformers import CrossEncoder, SentenceTransformer, SparseEncoder
+    from sentence_transformers import SentenceTransformer, SparseEncoder
     from sentence_transformers.sentence_transformer.modules import Router
 
     def loaded(kind, head):
@@ -223,7 +296,6 @@ def test_other_models_of_sentence_transformers_are_refused(hf, tmp_path):
     plain = sentence_model(hf, tmp_path / "encoder")
     router = Router.for_query_document(list(plain), list(plain))
     for model, message in [
-        (loaded(CrossEncoder, "BertForSequenceClassification"), "a CrossEncoder"),
         (loaded(SparseEncoder, "BertForMaskedLM"), "a SparseEncoder"),
         (SentenceTransformer(modules=[router], device="cpu"), r"module .*\.Router"),
         (SentenceTransformer(modules=[plain[0]], device="cpu"), "Add a Pooling"),

@@ -17,14 +17,21 @@ from huggingface_hub import hf_hub_download
 from onnx import helper
 from onnxscript import optimizer
 
-from sparkdeep.authoring import boxes, from_text, from_torch, graphs
+from sparkdeep.authoring import attention, boxes, first_token, from_text, from_torch, graphs
 from sparkdeep.authoring.from_vision import Vision, vision_model
 from sparkdeep.authoring.text_networks import TextNetwork
-from sparkdeep.encoders.text import IDS, MASK
 from sparkdeep.models.catalog import DATA, WEIGHTS, CatalogEntry, list_models
-from sparkdeep.models.description import DESCRIPTION, GRAPH, TEXT_GRAPH, format_description
+from sparkdeep.models.description import (
+    DESCRIPTION,
+    GRAPH,
+    TEXT_GRAPH,
+    TOKENIZER,
+    format_description,
+)
 
 _AXES = ("batch", "tokens", "height", "width")
+# Those that only the publisher's model card states.
+_PROMPTS = {"E5": {"query": "query: ", "passage": "passage: "}}
 
 
 def _download(entry: CatalogEntry, file: str) -> Path:
@@ -50,20 +57,20 @@ def generate(entry: CatalogEntry, out: Path) -> None:
     name, own = f"{entry.repository}@{entry.revision}", {"input": entry.input}
     own |= {"license": entry.license}
     if entry.input == "text":
-        fields = _write_text(entry, from_text.text_network(name), [IDS, MASK], out / GRAPH)
+        fields = _write_text(entry, from_text.text_network(name), out / GRAPH)
+        fields |= {"prompts": _PROMPTS[entry.name]} if entry.name in _PROMPTS else {}
     elif name.startswith("timm/"):
         fields = _write_image(entry, Vision(*from_torch.timm_network(name)), out)
     else:
         fields = _write_image(entry, vision_model(name), out)
-    (out / DESCRIPTION).write_text(format_description(own | fields | own))
+    (out / DESCRIPTION).write_text(format_description(own | fields | {"license": entry.license}))
 
 
-def _write_text(
-    entry: CatalogEntry, network: TextNetwork, inputs: list[str], file: Path
-) -> dict[str, Any]:
-    network.save_tokenizer(file.parent)
-    examples = {IDS: torch.arange(1, 19).reshape(2, 9), MASK: torch.ones(2, 9, dtype=torch.long)}
-    onnx.save(_exported(entry, network, {name: examples[name] for name in inputs}, [0, 1]), file)
+def _write_text(entry: CatalogEntry, network: TextNetwork, file: Path) -> dict[str, Any]:
+    if TOKENIZER not in entry.downloads:
+        network.save_tokenizer(file.parent)
+    examples = dict(zip(network.inputs, map(torch.tensor, network.examples()), strict=True))
+    onnx.save(_exported(entry, network, examples, [0, 1]), file)
     return network.fields
 
 
@@ -75,7 +82,7 @@ def _write_image(entry: CatalogEntry, source: Vision, out: Path) -> dict[str, An
         fields |= {"objects": boxes.OBJECTS}
     onnx.save(model, out / GRAPH)
     if tower := source.text_tower:
-        text = _write_text(entry, tower, tower.inputs, out / TEXT_GRAPH)
+        text = _write_text(entry, tower, out / TEXT_GRAPH)
         fields |= {"text": json.loads(format_description(text))}
     return fields
 
@@ -103,6 +110,9 @@ def _exported(
     graphs.point_into(model.graph, _download(entry, WEIGHTS), WEIGHTS)
     graphs.drop_computed_biases(model.graph)
     model = _simplify(model)
+    if entry.input == "text":
+        first_token.skip_the_others(model.graph)
+        attention.fuse(model)
     graphs.pool_instead_of_mean(model.graph)
     graphs.prune(model.graph)
     return model

@@ -8,7 +8,7 @@ from typing import Any
 
 import onnx
 
-from sparkdeep.authoring import graphs
+from sparkdeep.authoring import graphs, heads
 from sparkdeep.errors import ModelError
 from sparkdeep.models import store
 from sparkdeep.models.description import (
@@ -22,7 +22,8 @@ from sparkdeep.models.description import (
 from sparkdeep.models.store import StoredModel
 
 _FEATURES = "features"
-_TEXT_FIELDS = {"tokenizer", "max_length", "truncation_side", "prompt", "pooling", "normalize"}
+_TEXT_FIELDS = {"tokenizer", "max_length", "truncation_side", "pooling", "normalize"}
+_TEXT_FIELDS |= {"prompt", "prompts", "input"}
 _TEXT_DEFAULTS = {"truncation_side": "right", "prompt": ""}
 _VALUE_PRESERVING = ("Identity", "Flatten", "Reshape", "Squeeze", "Cast")
 _AFTER_DENSE_LAYER = (*_VALUE_PRESERVING, "Softmax", "LogSoftmax", "Sigmoid", "Add")
@@ -154,7 +155,9 @@ def fields_for(
         stated = {key: value for key, value in preprocessing.items() if value is not None}
         if "tokenizer" in stated:
             fields |= _copy_tokenizer(stated.pop("tokenizer"), folder)
-        fields = without_defaults(fields | {"input": "text"} | stated)
+        fields = without_defaults(
+            fields | {"input": "pair" if fields["input"] == "pair" else "text"} | stated
+        )
     elif preprocessing is not None:
         sides = [side.dim_value or -1 for side in graph.input[0].type.tensor_type.shape.dim[1:]]
         if isinstance(preprocessing, Mapping):
@@ -169,6 +172,10 @@ def fields_for(
         if features:
             _add_features(graph, features, origins)
         return fields
+    if fields.get("spans"):
+        if features or "activation" in asked:
+            raise ModelError("A tagger takes no features or activation.")
+        return fields | asked
 
     outputs = [output.name for output in graph.output]
     roles = {role: known.get(role) for role in ("scores", "features") if known.get(role) in outputs}
@@ -179,7 +186,10 @@ def fields_for(
     fields |= {"scores": None, "features": None} | roles | asked
     if scores := fields["scores"]:
         fields["activation"] = fields.get("activation") or _activation_for(graph, scores)
-        features = features or fields.get("features") or _features_before(graph, scores)
+        if fields["input"] == "pair":
+            fields["entailment"] = heads.entailment_index(fields.get("labels") or [])
+        else:
+            features = features or fields.get("features") or _features_before(graph, scores)
     if features:
         kept = features in (fields["scores"], fields.get("features"))
         fields["features"] = features if kept else _add_features(graph, features, origins)

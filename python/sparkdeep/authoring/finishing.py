@@ -7,7 +7,16 @@ from typing import Any
 
 import onnx
 
-from sparkdeep.authoring import boxes, describe, graphs, outputs, padding, verify
+from sparkdeep.authoring import (
+    attention,
+    boxes,
+    describe,
+    first_token,
+    graphs,
+    outputs,
+    padding,
+    verify,
+)
 from sparkdeep.authoring.prepare import downgraded, prepare
 from sparkdeep.authoring.source import Exported, Request
 from sparkdeep.errors import ModelError, SparkdeepError
@@ -15,6 +24,7 @@ from sparkdeep.models import disk, store
 from sparkdeep.models.description import (
     DESCRIPTION,
     GRAPH,
+    OUTPUT_FIELDS,
     TEXT_GRAPH,
     TOKENIZER,
     format_description,
@@ -59,11 +69,15 @@ def _described(
     own_names = [output.name for output in model.graph.output]
     origins = outputs.choose(model.graph, request.output_names)
     renamed = {own_names[place]: new_name for new_name, place in origins.items()}
-    roles = {role: renamed.get(exported.fields.get(role, "")) for role in ("scores", "features")}
+    roles = {role: renamed.get(exported.fields.get(role, "")) for role in OUTPUT_FIELDS}
     known = exported.fields | roles
     fields = describe.fields_for(
         model.graph, known, origins, request.preprocessing, asked, features, work
     )
+    takes_text = fields["input"] in ("text", "pair")
+    if takes_text and exported.run_text:  # An ONNX source may be older than the operators used.
+        first_token.skip_the_others(model.graph)
+        attention.fuse(model)
     _save(model, work / GRAPH)
     inner = [output.name for output in model.graph.output if output.name not in origins]
     if inner and fields["input"] == "tensor":
@@ -74,7 +88,7 @@ def _described(
     stated = known | asked | ({"features": features} if features else {})
     changes = outputs.corrections(name, stored.describe(), shapes, stated)
     stored = describe.with_fields(stored, changes)
-    if fields["input"] != "text":
+    if not takes_text:
         return stored
     verify.same_texts(stored, exported, origins)
     if stored.describe().fixed_length:

@@ -3,7 +3,7 @@
 import json
 import re
 import string
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
@@ -22,7 +22,7 @@ from sparkdeep.authoring.image_processors import preprocessing_of
 from sparkdeep.authoring.labels import label_list
 from sparkdeep.authoring.source import Exported, Request
 from sparkdeep.authoring.text_networks import TextNetwork
-from sparkdeep.encoders.text import IDS, MASK
+from sparkdeep.encoders.tokens import IDS, MASK
 from sparkdeep.errors import ModelError
 from sparkdeep.models.description import TOKENIZER
 from sparkdeep.runtime.signature import Tensor
@@ -167,10 +167,10 @@ class TextTower(TextNetwork):
         named = dict(zip(self.inputs, inputs, strict=True))
         return {"features": self.net.get_text_features(**named).pooler_output}
 
-    def run_text(self, text: str, max_length: int) -> list[Tensor]:
+    def run_text(self, texts: Sequence[str], max_length: int) -> list[Tensor]:
         padding = "max_length" if self._is_fixed else False
         options = {"truncation": True, "max_length": max_length, "return_tensors": "pt"}
-        tokens = self.tokenizer(text, padding=padding, **options)
+        tokens = self.tokenizer(texts[0], padding=padding, **options)
         (vector,) = self.run([tokens[name].numpy() for name in self.inputs])[0]
         return [vector / np.linalg.norm(vector)]
 
@@ -189,7 +189,7 @@ class TextTower(TextNetwork):
 
     def export(self, request: Request) -> Exported:
         self.save_tokenizer(request.graph.parent)
-        examples = self.examples()[: len(self.inputs)]
+        examples = self.examples()
         free = [[0, 1]] * len(examples)
         exported = from_torch.export(self, self.inputs, examples, free, request.graph)
         return replace(exported, examples=examples, fields=self.fields, run_text=self.run_text)

@@ -11,9 +11,7 @@ from typing import Any
 
 from sparkdeep.errors import ModelError
 
-_SUPPORTED = (
-    "convert takes classifiers and embedding models of one text or one image, and detectors."
-)
+_SUPPORTED = "convert takes classifiers, embedding models, detectors, rerankers and taggers."
 _NO_HEAD = re.compile(r"(?!.*(For[A-Z]|Head))\w+Model")
 _PRETRAINING_HEAD = re.compile(r"\w+For(MaskedLM|PreTraining)|(XLM|Flaubert)WithLMHeadModel")
 _PRETRAINING_WEIGHTS = re.compile(r"\bcls\.|lm_head|vocab_|predictions|pooler|position_ids")
@@ -25,11 +23,10 @@ _TWO_TOWERS = ("CLIPModel", "SiglipModel", "MetaClip2Model")
 _NOT_ENCODERS = ("text_config", "vocab_size", "decoder", "num_queries", "num_frames")
 _MODULES_AFTER_TRANSFORMER = ("Pooling", "Dense", "Normalize", "LayerNorm", "Dropout", "CNN")
 _TASKS_ON_PAIRS = ("mnli", "mrpc", "qnli", "qqp", "rte", "snli", "stsb", "sts-b", "wnli", "xnli")
-# Many of these have the files of a plain language model or classifier, and only their name tells.
-_KINDS_BY_HUB_NAME = {
-    "rerank|cross-?encoder": "a cross-encoder, which scores pairs of texts",
-    "splade": "a sparse encoder",
-}
+_TAGGER = re.compile(r"\w+ForTokenClassification")
+# Many rerankers have the files of a plain language model or classifier, and only their name tells.
+_RERANKER_NAME = re.compile("rerank|cross-?encoder", re.IGNORECASE)
+_CROSS_ENCODER_MARKS = ("sbert_ce_default_activation_function", "sentence_transformers")
 
 
 def unsupported(name: str, what: str) -> ModelError:
@@ -37,40 +34,59 @@ def unsupported(name: str, what: str) -> ModelError:
 
 
 def check_hub_name(repository: str) -> None:
-    for pattern, what in _KINDS_BY_HUB_NAME.items():
-        if re.search(pattern, repository, re.IGNORECASE):
-            raise unsupported(repository, what)
+    if "splade" in repository.lower():  # Its files are those of a plain language model.
+        raise unsupported(repository, "a sparse encoder")
 
 
 def check_sentence_transformer(name: str, kind: str, modules: Sequence[str]) -> None:
     """`kind` is the name of the model's class, and `modules` has the full names of its parts'."""
-    if kind != "SentenceTransformer":
+    if kind not in ("SentenceTransformer", "CrossEncoder"):
         raise unsupported(name, f"a {kind} of sentence-transformers")
     short = [module.rpartition(".")[2] for module in modules]
     for place, module in enumerate(modules):
-        allowed = _MODULES_AFTER_TRANSFORMER if place else ("Transformer",)
+        later = _MODULES_AFTER_TRANSFORMER if kind == "SentenceTransformer" else ()
+        allowed = later if place else ("Transformer",)
         if not module.startswith("sentence_transformers.") or short[place] not in allowed:
-            raise unsupported(name, f"a SentenceTransformer with the module {module}")
-    if "Pooling" not in short:
+            raise unsupported(name, f"a {kind} with the module {module}")
+    if kind == "SentenceTransformer" and "Pooling" not in short:
         raise ModelError(f"{name} gives a vector for each token. Add a Pooling module to it.")
 
 
-def is_text_classifier(name: str, config: Any, takes_text: bool, scores_described: bool) -> bool:
-    """Whether a transformers checkpoint is a classifier. If not, it is an encoder to embed with.
+def text_kind(
+    name: str,
+    config: Any,
+    takes_text: bool,
+    hub_name: str,
+    scores_described: bool,
+    is_of_pairs: bool,
+) -> str:
+    """What a transformers checkpoint is: `encoder`, `tagger`, `classifier`, a classifier of
+    `pairs`, or a `cross-encoder`.
 
-    `scores_described` is whether the user passed `labels` or `activation`.
+    `scores_described` is whether the user passed `labels` or `activation`, and `is_of_pairs`
+    whether it is known from elsewhere to take two texts.
     """
     kinds = config.architectures or []
-    for kind in kinds:
-        known = (_TEXT_CLASSIFIER, _NO_HEAD, _PRETRAINING_HEAD)
-        if not takes_text or not any(pattern.fullmatch(kind) for pattern in known):
-            raise unsupported(name, f"a {kind}")
+    is_of_pairs = is_of_pairs or bool(_RERANKER_NAME.search(hub_name))
+    others = () if is_of_pairs else (_TAGGER, _NO_HEAD, _PRETRAINING_HEAD)
+    for kind in kinds or ["model that does not name its class"] * is_of_pairs:
+        if not takes_text or not any(each.fullmatch(kind) for each in (_TEXT_CLASSIFIER, *others)):
+            raise unsupported(name, f"a {kind}{' for pairs of texts' * is_of_pairs}")
     if not takes_text:
         raise unsupported(name, f"a model of the type {config.model_type}")
-    classifier = any(map(_TEXT_CLASSIFIER.fullmatch, kinds))
-    if classifier:
-        _check_single_texts(name, config, scores_described)
-    return classifier
+    if any(map(_TAGGER.fullmatch, kinds)):
+        return "tagger"
+    if not any(map(_TEXT_CLASSIFIER.fullmatch, kinds)):
+        return "encoder"
+    if not (is_of_pairs or _takes_pairs(config, scores_described)):
+        return "classifier"
+    is_marked = any(hasattr(config, mark) for mark in _CROSS_ENCODER_MARKS)
+    return "cross-encoder" if is_marked or config.num_labels == 1 else "pairs"
+
+
+def entailment_index(labels: Sequence[str]) -> int | None:
+    found = (i for i, label in enumerate(labels) if re.match("entail(ment|s|ed)?$", label.lower()))
+    return next(found, None)
 
 
 def takes_images(config: Mapping[str, Any]) -> bool:
@@ -109,14 +125,14 @@ def check_live_model(name: str, model: Any, scores_described: bool) -> None:
     if kind is None or _NO_HEAD.fullmatch(kind) or _LIVE_HEAD.fullmatch(kind):
         return
     if _TEXT_CLASSIFIER.fullmatch(kind):
-        _check_single_texts(name, model.config, scores_described)
+        if _takes_pairs(model.config, scores_described):
+            raise _needs_folder("a model of pairs of texts", "tokenizer")
+    elif _TAGGER.fullmatch(kind):
+        raise _needs_folder(f"a {kind}", "tokenizer")
     elif _PRETRAINING_HEAD.fullmatch(kind):
         raise ModelError(f"This is a {kind}. To embed with its encoder, convert its base_model.")
     elif kind.endswith("ForObjectDetection"):
-        raise ModelError(
-            f"This is a {kind}. Save it and its image processor with save_pretrained, and convert "
-            "that folder."
-        )
+        raise _needs_folder(f"a {kind}", "image processor")
     elif hasattr(model, "base_model"):  # Whole models have it, and single layers do not.
         raise unsupported("This model", f"a {kind}")
 
@@ -140,20 +156,19 @@ def _some(keys: Sequence[str]) -> str:
     return ", ".join(sorted(keys)[:3]) + (f" and {len(keys) - 3} more" if len(keys) > 3 else "")
 
 
-def _check_single_texts(name: str, config: Any, scores_described: bool) -> None:
-    """Models of pairs of texts have the same class as classifiers, and would run on one text."""
-    labels = [str(label).lower() for label in config.id2label.values()]
-    task = str(getattr(config, "finetuning_task", None)).lower()
-    if any(re.match("entail(ment|s|ed)?$", label) for label in labels):
-        raise unsupported(name, "an entailment model, which classifies pairs of texts")
-    if task in _TASKS_ON_PAIRS:
-        raise unsupported(name, f"trained on {task}, a task on pairs of texts")
-    marks = ("sbert_ce_default_activation_function", "sentence_transformers")
-    if any(hasattr(config, mark) for mark in marks):
-        raise unsupported(name, "a cross-encoder, which scores pairs of texts")
-    if labels == ["label_0"] and not config.problem_type and not scores_described:
-        raise ModelError(
-            f"{name} gives one unnamed score, as a cross-encoder or reranker does for a pair of "
-            "texts, and those are not supported yet. If it scores single texts, say so: pass "
-            "activation='sigmoid' for a probability, or activation='none' for a regression."
-        )
+def _needs_folder(what: str, companion: str) -> ModelError:
+    return ModelError(
+        f"This is {what}. Save it and its {companion} with save_pretrained, and convert that "
+        "folder."
+    )
+
+
+def _takes_pairs(config: Any, scores_described: bool) -> bool:
+    """Models of pairs have the same class as classifiers. One unnamed score is a reranker's."""
+    labels = [str(label) for label in config.id2label.values()]
+    return (
+        entailment_index(labels) is not None
+        or str(getattr(config, "finetuning_task", None)).lower() in _TASKS_ON_PAIRS
+        or any(hasattr(config, mark) for mark in _CROSS_ENCODER_MARKS)
+        or (labels == ["LABEL_0"] and not config.problem_type and not scores_described)
+    )

@@ -76,7 +76,9 @@ def corrections(
     `shapes` has each output's row shapes, for texts at several lengths. `stated` is the fields that
     the user or the source gave, as opposed to those that were worked out from the graph.
     """
-    if description.input == "text" and description.features:
+    if description.spans and (width := shapes[description.spans][0][-1]) != len(description.labels):
+        raise ModelError(f"{name} has {width} classes, and needs a label for each.")
+    if description.tokenizer and description.features:
         _check_pooling(name, description, shapes[description.features])
     if not description.scores:
         return {}
@@ -84,8 +86,8 @@ def corrections(
     if any(other != shape for other in others):
         raise ModelError(
             f"The output '{description.scores}' of {name} has scores for each token, as in token "
-            "classification or question answering. That is not supported yet: a classifier gives "
-            "one score for each class."
+            "classification or question answering. A classifier gives one score for each "
+            "class. To make a tagger, convert its Hugging Face checkpoint."
         )
     width = math.prod(shape)
     if width != max(shape, default=1):

@@ -27,7 +27,7 @@ class Request(NamedTuple):
 class Exported:
     """`run` is the source: it takes a tensor for each input of the graph, and gives one for each
     output. `fields` is what the source knows of its description. A source that takes texts has
-    `run_text`, which gives each output for one text, truncated to a number of tokens.
+    `run_text`, which gives each output for a text or a pair, truncated to a number of tokens.
 
     A detector has `add_head`, which ends its graph in `objects`. A model of both images and text
     has `text_tower`, which exports that.
@@ -36,7 +36,7 @@ class Exported:
     run: Callable[[list[Tensor]], Sequence[Tensor]]
     examples: list[Tensor] | None = None
     fields: dict[str, Any] = field(default_factory=dict)
-    run_text: Callable[[str, int], list[Tensor]] | None = None
+    run_text: Callable[[Sequence[str], int], list[Tensor]] | None = None
     add_head: Callable[[Any], None] | None = None
     text_tower: Callable[[Request], "Exported"] | None = None
 

@@ -16,10 +16,11 @@ from sparkdeep.authoring.describe import with_fields
 from sparkdeep.authoring.source import Exported, resized
 from sparkdeep.errors import ModelError
 from sparkdeep.inference import Inference
-from sparkdeep.models.description import BARE, GRAPH, Description, parse_description
+from sparkdeep.models.description import BARE, GRAPH, OUTPUT_FIELDS, Description, parse_description
 from sparkdeep.models.store import StoredModel
 from sparkdeep.runtime.loaded_model import LoadedModel
 from sparkdeep.runtime.onnx_model import OnnxModel
+from sparkdeep.runtime.row_log import truncating_on_purpose
 from sparkdeep.runtime.row_mixing import agree
 from sparkdeep.runtime.signature import ELEMENTS, Tensor, TensorSpec, show
 
@@ -77,13 +78,13 @@ def same_tensors(
     Gives the shapes that a row of each output had, one for each trial.
     """
     model, description = OnnxModel(stored.name, stored.folder / GRAPH, None, 0), stored.describe()
-    described = [name for name in (description.scores, description.features) if name]
+    described = [name for name in map(vars(description).get, OUTPUT_FIELDS) if name]
     shapes: dict[str, list[tuple[int, ...]]] = {spec.name: [] for spec in model.signature.outputs}
     for trial in _trials(model, description, source):
         try:
             expected = source.run(trial.inputs)
         except Exception as error:  # Frameworks raise anything.
-            if trial.other_length and description.input != "text":
+            if trial.other_length and not description.tokenizer:
                 continue  # A model of tensors need not take every length.
             sizes = ", ".join(show(each.shape) for each in trial.inputs)
             fix = (
@@ -109,9 +110,16 @@ def same_texts(stored: StoredModel, source: Exported, origins: dict[str, int]) -
     """Runs a text model on short texts, and on texts at and past its `max_length`. If the source
     takes texts too, both must give the same scores and features."""
     description = stored.describe()
+    if description.spans:  # Its graph has run at that length, and it truncates nothing.
+        return
     length = min(description.max_length, _MOST_TOKENS)
     long_texts = _long_texts(stored, description, length)
-    texts, normalize = [*_SHORT_TEXTS, *long_texts], bool(source.fields.get("normalize"))
+    texts, normalize = (
+        [[text] for text in _SHORT_TEXTS + long_texts],
+        bool(source.fields.get("normalize")),
+    )
+    if description.input == "pair":
+        texts = [_SHORT_TEXTS, [_SHORT_TEXTS[1], long_texts[1]]]
     try:
         expected = [source.run_text(text, length) for text in texts] if source.run_text else []
         answers = _run_texts(with_fields(stored, {"max_length": length}), texts, normalize)
@@ -126,7 +134,9 @@ def same_texts(stored: StoredModel, source: Exported, origins: dict[str, int]) -
             if name not in origins:
                 continue
             if how := _difference(wanted[origins[name]], found):
-                kind, step = ("long", "truncate") if text in long_texts else ("short", "prepare")
+                kind, step = (
+                    ("long", "truncate") if text[-1] in long_texts else ("short", "prepare")
+                )
                 raise _other_answers(
                     stored,
                     f"for a {kind} text, the output {name} {how}",
@@ -135,16 +145,21 @@ def same_texts(stored: StoredModel, source: Exported, origins: dict[str, int]) -
                 )
 
 
-def _run_texts(stored: StoredModel, texts: list[str], normalize: bool) -> list[dict[str, Tensor]]:
-    """For each text, its scores before activation and its features, as a predictor computes them,
-    by the names of the graph's outputs. Empty for a text that has no tokens."""
-    stored = with_fields(stored, {"activation": "none"})
+@truncating_on_purpose()
+def _run_texts(
+    stored: StoredModel, texts: list[list[str]], normalize: bool
+) -> list[dict[str, Tensor]]:
+    """For each text or pair, its scores before activation and its features, as a predictor computes
+    them, by the names of the graph's outputs. Empty for a text that has no tokens."""
+    stored = with_fields(stored, {"activation": "none", "labels": None, "entailment": None})
     description = vars(stored.describe())
     names = {
         output: description[output] for output in ("scores", "features") if description[output]
     }
     inference = Inference(stored, list(names), {"normalize": normalize})
-    rows = inference.run([pa.array(texts)], LoadedModel(stored, None, 0)).to_pylist()
+    rows = inference.run(
+        list(map(pa.array, zip(*texts, strict=True))), LoadedModel(stored, None, 0)
+    ).to_pylist()
     return [
         {names[key]: np.array(value, np.float32) for key, value in (row or {}).items()}
         for row in rows
@@ -245,7 +260,7 @@ def _trials(model: OnnxModel, description: Description, source: Exported) -> Ite
         other = batch(fixed or 2, lambda side: side + 1 if side < most else int(most) - 1)
         yield Trial(list(other), True)
     # A source that takes texts is tried on long ones instead.
-    if description.input == "text" and not source.run_text:
+    if description.tokenizer and not source.run_text:
         yield Trial(
             list(batch(fixed or 1, lambda _: min(description.max_length, _MOST_TOKENS))), True
         )
