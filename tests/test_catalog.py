@@ -13,6 +13,7 @@ PHOTOS = sample_photos("chelsea.png", "coffee.png", "rocket.jpg")
 OF_WHOLE_IMAGES = [
     entry for entry in sparkdeep.list_models(input="image") if entry.name not in ("DETR", "SigLIP")
 ]
+OF_WHOLE_TEXTS = [entry for entry in sparkdeep.list_models(input="text") if entry.features]
 
 
 @pytest.mark.parametrize("entry", OF_WHOLE_IMAGES, ids=lambda entry: entry.name)
@@ -37,7 +38,7 @@ def test_both_backends_give_the_publishers_answers(spark, entry):
         np.testing.assert_allclose(jvm, python, atol=1e-4)
 
 
-@pytest.mark.parametrize("entry", sparkdeep.list_models(input="text"), ids=lambda entry: entry.name)
+@pytest.mark.parametrize("entry", OF_WHOLE_TEXTS, ids=lambda entry: entry.name)
 def test_both_backends_give_the_publishers_answers_on_text(spark, entry):
     from references import text_reference
 
@@ -49,6 +50,47 @@ def test_both_backends_give_the_publishers_answers_on_text(spark, entry):
         np.testing.assert_allclose(column(spark, predict, texts, "string"), expected, atol=1e-5)
         assert len(sparkdeep.Embedder(entry, backend=backend).predict(["a"])[0]) == entry.features
         assert predict.backend == backend
+
+
+def test_e5_has_the_prompts_of_its_model_card(backend):
+    plain = sparkdeep.Embedder("E5", backend=backend).predict(["query: a cat", "passage: a cat"])
+    for name, expected in zip(("query", "passage"), plain, strict=True):
+        found = sparkdeep.Embedder("E5", prompt=name, backend=backend).predict(["a cat"])
+        np.testing.assert_allclose(found, [expected], atol=1e-6)
+
+
+def test_the_reranker(spark):
+    from sentence_transformers import CrossEncoder
+
+    (entry,) = sparkdeep.list_models(task="reranking")
+    query, long = "How many people live in Berlin?", "Berlin is known for its museums. " * 90
+    pairs = [
+        (query, "Berlin has 3.5 million inhabitants. 🙂"),
+        (query, long),
+        (long, long),
+        ("", ""),
+    ]
+    expected = CrossEncoder(entry.repository, revision=entry.revision).predict(pairs)
+    for backend in ("jvm", "python"):
+        found = sparkdeep.Reranker(entry, backend=backend).predict(pairs)
+        np.testing.assert_allclose(found, expected, atol=1e-4)
+
+
+def test_the_tagger(spark):
+    from references import assert_same_spans, spans_reference
+
+    (entry,) = sparkdeep.list_models(task="tagging")
+    texts = [
+        "🙂 Wolfgang Müller-Lüdenscheidt left 東京 for São Paulo's Itaú Unibanco.",
+        "No names.",
+    ]
+    expected = spans_reference(entry.repository, texts, entry.revision)
+    assert len(expected[0]) > 2
+    long = "The road went on and on. " * 80 + "It ended in Lisbon."
+    for backend in ("jvm", "python"):
+        *found, in_long = sparkdeep.Tagger(entry, backend=backend).predict([*texts, long])
+        assert_same_spans(found, expected)
+        assert [span[:3] for span in in_long] == [("LOC", "Lisbon", len(long) - 7)]
 
 
 def test_detr(spark):

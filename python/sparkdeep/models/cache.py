@@ -1,7 +1,7 @@
 """Downloaded models, which Scala shares.
 
     models/ID/      a model folder, whose ID is the hash of its content
-    weights/HASH    a hard link to a catalog model's weights, for releases with another graph
+    weights/HASH    a hard link to a catalog model's download, for releases with another graph
     sizes/ID        a note of the folder's size in bytes, from when its hashes were last right
     hub/KEY         a note of the ID that a revision on the hub last stood for
     converted/KEY   a note of the ID that a local checkpoint was converted to
@@ -37,27 +37,26 @@ def is_writable(kind: str = "models") -> bool:
 
 def catalog_id(entry: CatalogEntry) -> str:
     hashes = {path.name: disk.sha256(path) for path in entry.packaged}
-    return store.id_of_hashes(hashes | {WEIGHTS: entry.sha256})
+    return store.id_of_hashes(hashes | entry.downloads)
 
 
-def weight_copies(entry: CatalogEntry) -> list[Path]:
-    """The cached files that should hold a catalog model's weights."""
-    return _existing("weights", entry.sha256) + _existing(
-        "models", f"{catalog_id(entry)}/{WEIGHTS}"
-    )
+def weight_copies(entry: CatalogEntry, file: str = WEIGHTS) -> list[Path]:
+    """The cached files that should hold a catalog model's weights, or another of its downloads."""
+    in_folder = f"{catalog_id(entry)}/{file}"
+    return _existing("weights", entry.downloads[file]) + _existing("models", in_folder)
 
 
 def catalog_model(entry: CatalogEntry, check_hashes: bool = False) -> StoredModel:
     def fill(folder: Path) -> None:
         for path in entry.packaged:
             shutil.copyfile(path, folder / path.name)
-        weights = folder / WEIGHTS
-        if whole := next((f for f in weight_copies(entry) if disk.sha256(f) == entry.sha256), None):
-            disk.link_or_copy(whole, weights)
-        else:
-            source = hub(entry.name, entry.repository)
-            source.download(entry.revision, WEIGHTS, entry.sha256, weights)
-            disk.replace(_writable("weights") / entry.sha256, partial(disk.link_or_copy, weights))
+        for file, sha256 in entry.downloads.items():
+            copies, target = weight_copies(entry, file), folder / file
+            if whole := next((copy for copy in copies if disk.sha256(copy) == sha256), None):
+                disk.link_or_copy(whole, target)
+            else:
+                hub(entry.name, entry.repository).download(entry.revision, file, sha256, target)
+                disk.replace(_writable("weights") / sha256, partial(disk.link_or_copy, target))
 
     return find(entry.name, catalog_id(entry), check_hashes) or add(entry.name, fill)
 

@@ -26,6 +26,13 @@ class CatalogEntry:
     revision: str
     sha256: str
     bytes: int
+    tokenizer_sha256: str | None = None  # Of a tokenizer that is too large for the package.
+
+    @property
+    def downloads(self) -> dict[str, str]:
+        """The files that come from the publisher, and their hashes."""
+        tokenizer = {TOKENIZER: self.tokenizer_sha256} if self.tokenizer_sha256 else {}
+        return {WEIGHTS: self.sha256} | tokenizer
 
     @property
     def packaged(self) -> list[Path]:
@@ -33,7 +40,7 @@ class CatalogEntry:
         names = [GRAPH, DESCRIPTION]
         names += [TOKENIZER] if self.input == "text" else []
         names += [TOKENIZER, TEXT_GRAPH] if self.task == "image-text" else []
-        return [DATA / self.name / name for name in names]
+        return [DATA / self.name / name for name in names if name not in self.downloads]
 
 
 @cache

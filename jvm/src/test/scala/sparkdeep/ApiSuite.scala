@@ -13,7 +13,7 @@ import org.apache.spark.ml.evaluation.MulticlassClassificationEvaluator
 import org.apache.spark.ml.param.ParamMap
 import org.apache.spark.ml.tuning.{CrossValidator, CrossValidatorModel, ParamGridBuilder}
 import org.apache.spark.sql.{AnalysisException, Row, SparkSession}
-import org.apache.spark.sql.functions.{col, expr}
+import org.apache.spark.sql.functions.{col, expr, inline}
 import org.scalatest.BeforeAndAfterAll
 import org.scalatest.funsuite.AnyFunSuite
 
@@ -220,6 +220,23 @@ class ApiSuite extends AnyFunSuite with BeforeAndAfterAll {
     assert(found.where("(query.path = match.path) = (rank = 1)").count() == 6)
     val wrong = intercept[InputException](nearest(photos, crops, "path", "v"))
     assert(wrong.getMessage.contains("but path is string"))
+  }
+
+  test("texts are chunked and reranked, in Scala and by Java's methods") {
+    val rerank = SparkDeep.reranker("MiniLM-MSMARCO")
+    val (query, texts) =
+      ("Where do cats sleep?", Seq("Rates rose again.\n\n", "Cats sleep in boxes."))
+    val documents = spark.createDataFrame(Seq((query, texts.mkString))).toDF("query", "body")
+    val chunks =
+      documents.select(col("query"), inline(SparkDeep.chunkText(col("body"), "MiniLM", 8, 0)))
+    val rows = chunks.select(col("text"), rerank("query", "text")).collect().toSeq
+    assert(rows.map(_.getString(0)) == texts)
+    assert(rows(0).getFloat(1) < 0 && rows(1).getFloat(1) > 0)
+    val items = Seq((query, texts(0)), Map("text" -> texts(1), "query" -> query), (null, "a"))
+    assert(rerank.predict(items) == rows.map(_.get(1)) :+ null)
+    assert(documents.select(chunkText("body", "MiniLM")(0)("end")).head().getInt(0) == 39)
+    intercept[IllegalArgumentException](chunkText("body", "MiniLM", 8, overlap = 6))
+    assert(intercept[ModelException](SparkDeep.tagger("MiniLM")).getMessage.contains("BERT-NER"))
   }
 
   test("a model of the wrong kind, and wrong labels, are refused with the fix") {

@@ -21,18 +21,18 @@ private[sparkdeep] final class Cache(env: Map[String, String], checkHashes: Bool
   def catalogModel(entry: CatalogEntry): StoredModel = {
     val packaged = Catalog.files(entry).map(f => f -> Catalog.resource(s"catalog/${entry.name}/$f"))
     val hashes = packaged.map { case (file, bytes) => file -> sha256Hex(bytes) }
-    val id = Store.idOfHashes(hashes :+ (Catalog.Weights -> entry.sha256))
+    val id = Store.idOfHashes(hashes ++ Catalog.downloads(entry))
     find(entry.name, id).getOrElse(add(entry.name) { folder =>
       for ((file, bytes) <- packaged) Files.write(folder.resolve(file), bytes)
-      val weights = folder.resolve(Catalog.Weights)
-      val copies =
-        existing("weights", entry.sha256) ++ existing("models", s"$id/${Catalog.Weights}")
-      copies.find(Disk.sha256(_) == entry.sha256) match {
-        case Some(whole) => Disk.linkOrCopy(whole, weights)
-        case None        =>
-          hub(entry.name, entry.repository)
-            .download(entry.revision, Catalog.Weights, Some(entry.sha256), weights)
-          Disk.replace(writable("weights").resolve(entry.sha256))(Disk.linkOrCopy(weights, _))
+      for ((file, sha256) <- Catalog.downloads(entry)) {
+        val target = folder.resolve(file)
+        val copies = existing("weights", sha256) ++ existing("models", s"$id/$file")
+        copies.find(Disk.sha256(_) == sha256) match {
+          case Some(whole) => Disk.linkOrCopy(whole, target)
+          case None        =>
+            hub(entry.name, entry.repository).download(entry.revision, file, Some(sha256), target)
+            Disk.replace(writable("weights").resolve(sha256))(Disk.linkOrCopy(target, _))
+        }
       }
     })
   }
