@@ -1,6 +1,6 @@
-"""Finds the paragraphs in a folder of text files that are nearest in meaning to a question.
+"""Answers questions from a folder of text files: chunks, vectors, a search, and then a reranker.
 
-python examples/semantic_search.py DOCUMENTS "How do I run without internet?"
+python examples/semantic_search.py DOCUMENTS "How do I run without internet?" "Is Java needed?"
 """
 
 import sys
@@ -11,27 +11,38 @@ from pyspark.sql import functions as F
 import sparkdeep
 
 
-def main(folder: str, question: str) -> None:
+def as_text(content: bytes | None) -> str | None:
+    try:
+        return None if content is None or b"\0" in content else content.decode("utf-8-sig")
+    except UnicodeDecodeError:
+        return None
+
+
+def main(folder: str, *questions: str) -> None:
     spark = SparkSession.builder.getOrCreate()
-    files = spark.read.text(
-        folder, wholetext=True, recursiveFileLookup=True, pathGlobFilter="*.{txt,md,rst}"
-    )
-    paragraphs = files.select(
-        F.col("_metadata.file_name").alias("file"),
-        F.explode(F.split("value", r"\r?\n\s*\n")).alias("text"),
-    ).where(F.col("text").rlike(r"\S"))
+    files = sparkdeep.read_files(folder).where(F.col("path").rlike(r"(?i)\.(txt|md|rst)$"))
+    documents = files.select("path", F.udf(as_text)("content").alias("body")).cache()
+    for (path,) in documents.where("body IS NULL").select("path").collect():
+        print(f"Left out {path}: it is not UTF-8 text, or is too large.", file=sys.stderr)
 
-    # For many questions, write this once as Parquet.
+    # For questions that come later, write this once as Parquet.
     embed = sparkdeep.Embedder("MiniLM")
-    index = paragraphs.withColumn("vector", embed("text"))
+    chunks = documents.select("path", F.inline(sparkdeep.chunk_text("body", "MiniLM")))
+    index = chunks.withColumn("vector", embed("text"))
 
-    # The vectors have unit length, so their dot product is the cosine.
-    (asked,) = embed.predict([question])
-    products = F.zip_with("vector", F.lit(asked), lambda a, b: a * b)
-    cosine = F.aggregate(products, F.lit(0.0), lambda total, each: total + each).alias("cosine")
-    best = index.select(cosine, "file", "text").orderBy(F.desc("cosine")).take(3)
-    for score, file, text in best:
-        print(f"{score:.2f}  {file}  {' '.join(text.split()):.120}")
+    asked = spark.createDataFrame([(each,) for each in questions], "question string")
+    found = sparkdeep.nearest(
+        asked.withColumn("vector", embed("question")), index, "vector", "vector", 20
+    )
+    relevance = sparkdeep.Reranker("MiniLM-MSMARCO")("query.question", "match.text")
+    ranked = found.select(
+        "query.question", relevance.alias("relevance"), "match.path", "match.text"
+    ).cache()
+    for question in questions:
+        print(question)
+        best = ranked.where(F.col("question") == question).orderBy(F.desc("relevance")).take(3)
+        for _, score, path, text in best:
+            print(f"{score:7.2f}  {path}  {' '.join(text.split()):.120}")
 
 
 if __name__ == "__main__":

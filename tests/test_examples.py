@@ -64,7 +64,11 @@ def test_sparse_customers(spark, tmp_path, capsys):
 
 
 def test_semantic_search(spark, tmp_path, capsys):
-    (tmp_path / "pets.txt").write_bytes(b"Dogs need walks.\r\n\r\nKittens sleep all day.\r\n")
+    long = "Dogs need a walk each day. " * 36
+    (tmp_path / "pets.TXT").write_bytes(f"{long}\r\rKittens sleep all day.\r".encode("utf-8-sig"))
     (tmp_path / "money.md").write_text("Interest rates rose again.")
-    example("semantic_search", tmp_path, "How long do cats nap?")
-    assert capsys.readouterr().out.splitlines()[0].endswith("pets.txt  Kittens sleep all day.")
+    (tmp_path / "notepad.txt").write_text("Cats nap for hours.", "utf-16")
+    example("semantic_search", tmp_path, "How long do kittens sleep?")
+    printed = capsys.readouterr()
+    assert printed.out.splitlines()[1].endswith("pets.TXT  Kittens sleep all day.")
+    assert "notepad.txt: it is not UTF-8" in printed.err
