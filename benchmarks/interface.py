@@ -1,6 +1,6 @@
 """One interface's job on each folder that standard input names, for `interfaces.py` to time.
 
-python interface.py INTERFACE photos|urls|texts|tensors|objects|labels|nearest
+python interface.py INTERFACE photos|urls|texts|tensors|objects|labels|nearest|ranks|names|chunks
 """
 
 import atexit
@@ -21,9 +21,10 @@ import sparkdeep
 from sparkdeep.backends.driver.jars import jars
 
 MODELS = {"photos": "MobileNetV3", "texts": "MiniLM", "tensors": "model.onnx"}
-MODELS |= {"objects": "DETR", "labels": "SigLIP"}
+MODELS |= {"objects": "DETR", "labels": "SigLIP", "ranks": "MiniLM-MSMARCO", "names": "BERT-NER"}
 OF_PHOTOS = ("photos", "objects", "labels")
 LABELS = ["a person", "an animal", "a meal"]
+QUERY = "How are exceptions handled?"
 CONNECT_SERVER = "org.apache.spark.sql.connect.service.SparkConnectServer"
 SETTINGS = {"spark.ui.showConsoleProgress": "false", "spark.sparkdeep.featureCacheSize": "0"}
 
@@ -72,7 +73,8 @@ def predictor(kind: str, backend: str) -> Any:
     if kind in OF_PHOTOS:
         labels = LABELS if kind == "labels" else None
         return sparkdeep.Classifier(MODELS[kind], top_k=1, labels=labels, backend=backend)
-    make = sparkdeep.Embedder if kind == "texts" else sparkdeep.Predictor
+    of_text = {"texts": sparkdeep.Embedder, "ranks": sparkdeep.Reranker, "names": sparkdeep.Tagger}
+    make: Any = of_text.get(kind, sparkdeep.Predictor)
     return make(MODELS[kind], backend=backend)
 
 
@@ -90,7 +92,7 @@ def staged(kind: str, table: DataFrame) -> DataFrame:
 
 
 def total(interface: str, kind: str, folder: str) -> Any:
-    """The sum of each row's first value."""
+    """The sum of each row's first value, or of its number of spans or chunks."""
     if kind == "nearest":
         rows = start(interface).read.parquet(folder)
         asked = rows.where(F.col("id") % 10 == 0)
@@ -100,6 +102,8 @@ def total(interface: str, kind: str, folder: str) -> Any:
     kind = "photos" if kind == "urls" else kind
 
     def first(y: Any) -> Any:
+        if kind in ("ranks", "names", "chunks"):
+            return y if kind == "ranks" else F.size(y)
         return y[0]["probability"] if kind in OF_PHOTOS else y[0]
 
     if interface == "Python RDD, no model":
@@ -110,6 +114,8 @@ def total(interface: str, kind: str, folder: str) -> Any:
     elif interface == "Connect, SQL":
         call = "classify(x, '{}', 1)" if kind == "photos" else "embed(x, '{}')"
         y = F.expr(call.format(MODELS[kind]))
+    elif kind == "chunks":
+        y = sparkdeep.chunk_text("x", "MiniLM", 32, backend=backend_of(interface))
     else:
         predict = predictor(kind, backend_of(interface))
         if interface == "Python RDD":
@@ -119,7 +125,12 @@ def total(interface: str, kind: str, folder: str) -> Any:
             return results.values().map(first).sum()
         if interface == "SQL":
             predict.register("predict")
-        y = F.expr("predict(x)") if interface == "SQL" else predict("x")
+        columns = [f"'{QUERY}'", "x"] if kind == "ranks" else ["x"]
+        y = (
+            F.expr(f"predict({', '.join(columns)})")
+            if interface == "SQL"
+            else predict(*map(F.expr, columns))
+        )
     sums = table.select(F.sum(first(y)))
     if interface == "stream":
         sink = sums.writeStream.outputMode("complete").format("memory").queryName("sums")

@@ -53,6 +53,9 @@ CASES = {
     "nearest": Case("nearest", 100_000, ["Python", "Scala", "Python backend", "Connect, jars"]),
     "urls": Case("urls", 800, [*FRAMES, "command"]),
     "texts": Case("texts", 600, [*FRAMES, "Connect, SQL", *RDDS]),
+    "ranks": Case("ranks", 250, ["Python", "Scala", "SQL", "Python backend"]),
+    "names": Case("names", 50, ["Python", "Scala", "SQL", "Python backend"]),
+    "chunks": Case("chunks", 10_000, ["Python", "Scala", "Python backend"]),
     "tensors": Case("tensors", 500_000, FRAMES),
     # Spark makes an object of each value in an RDD, so as many rows would take minutes.
     "tensor-rdds": Case("tensors", 50_000, ["Scala", *RDDS, *ALONE]),

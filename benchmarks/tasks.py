@@ -24,7 +24,7 @@ import measuring
 import peers
 import sparkdeep
 from local_spark import start_spark
-from paragraphs import write_table
+from texts import write_table
 
 LABELS = [f"a {kind}" for kind in ("person", "dog", "cat", "car", "kitchen", "meal", "street")]
 SENTENCES = [f"This is a photo of {label}." for label in LABELS]

@@ -7,7 +7,7 @@ import ai.djl.modality.cv.transform.{CenterCrop, Normalize, Resize, ToTensor}
 import ai.djl.modality.cv.translator.ImageClassificationTranslator
 import ai.djl.repository.zoo.Criteria
 import org.apache.spark.sql.{DataFrame, SparkSession}
-import org.apache.spark.sql.functions.{col, sum}
+import org.apache.spark.sql.functions.{col, lit, size, sum}
 
 /** The Scala side of `interface.py`, with the same arguments, input and output. */
 object Interfaces {
@@ -22,6 +22,8 @@ object Interfaces {
       case "labels"  =>
         sparkdeep.Classifier("SigLIP", 1, labels = Seq("a person", "an animal", "a meal"))
       case "texts" => sparkdeep.Embedder("MiniLM")
+      case "ranks" => sparkdeep.Reranker("MiniLM-MSMARCO")
+      case "names" => sparkdeep.Tagger("BERT-NER")
       case _       => sparkdeep.Predictor("model.onnx")
     }
     for (folder <- scala.io.Source.stdin.getLines()) {
@@ -35,6 +37,11 @@ object Interfaces {
         case "Scala" if kind == "nearest" =>
           val asked = table.where(col("id") % 10 === 0)
           sparkdeep.nearest(asked, table, "x", "x").select(sum("score")).head().get(0)
+        case "Scala" if kind == "ranks" =>
+          table.select(sum(predict(lit("How are exceptions handled?"), col("x")))).head().get(0)
+        case "Scala" if kind == "names" || kind == "chunks" =>
+          val found = if (kind == "names") predict("x") else sparkdeep.chunkText("x", "MiniLM", 32)
+          table.select(sum(size(found))).head().get(0)
         case "Scala" =>
           val first = predict("x")(0)
           table.select(sum(if (isOfPhotos(kind)) first("probability") else first)).head().get(0)
