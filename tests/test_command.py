@@ -124,7 +124,8 @@ def test_models(capsys):
     main(["models"])
     names = [line.split()[0] for line in capsys.readouterr().out.splitlines()[1:]]
     images = ["ResNet50", "ResNet18", "InceptionV3", "MobileNetV3", "VGG16", "ViT", "DINOv2"]
-    assert names == [*images, "DETR", "SigLIP", "MiniLM", "E5", "DistilBERT-SST2"]
+    texts = ["MiniLM", "E5", "MiniLM-multilingual", "DistilBERT-SST2", "MiniLM-MSMARCO", "BERT-NER"]
+    assert names == [*images, "DETR", "SigLIP", *texts]
 
 
 def test_fetch(capsys, colours, tmp_path):

@@ -15,7 +15,7 @@ final case class CatalogEntry(
     revision: String,
     sha256: String,
     bytes: Long,
-    tokenizerSha256: Option[String] = None // Of a tokenizer that is too large for the package.
+    tokenizerSha256: String = null // Of a tokenizer that is too large for the package.
 )
 
 object CatalogEntry {
@@ -41,7 +41,7 @@ private[sparkdeep] object Catalog {
         e.get("revision").asText,
         e.get("sha256").asText,
         e.get("bytes").asLong,
-        Option(e.path("tokenizer_sha256").textValue)
+        e.path("tokenizer_sha256").textValue
       )
     }
 
@@ -51,13 +51,13 @@ private[sparkdeep] object Catalog {
   def files(entry: CatalogEntry): Seq[String] =
     Seq(Description.Graph, Description.File) ++ (
       if (entry.task == "image-text") Seq(Tokenizer, Description.TextGraph)
-      else if (entry.input == "text" && entry.tokenizerSha256.isEmpty) Seq(Tokenizer)
+      else if (entry.input == "text" && entry.tokenizerSha256 == null) Seq(Tokenizer)
       else Nil
     )
 
   /** The files that come from the publisher, and their hashes. */
   def downloads(entry: CatalogEntry): Seq[(String, String)] =
-    (Weights -> entry.sha256) :: entry.tokenizerSha256.toList.map(Tokenizer -> _)
+    (Weights -> entry.sha256) :: Option(entry.tokenizerSha256).toList.map(Tokenizer -> _)
 
   def resource(path: String): Array[Byte] = {
     val stream = getClass.getResourceAsStream(s"/sparkdeep/$path")
