@@ -4,7 +4,7 @@ That takes no mask, so the graph chooses as it runs. Texts with a mask take the 
 """
 
 from collections import defaultdict
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import onnx
 from onnx import helper, numpy_helper
@@ -59,7 +59,7 @@ def _ending_in(last: onnx.NodeProto, graph: onnx.GraphProto) -> _Attention | Non
     def before(
         node: onnx.NodeProto, kind: str, place: int = 0, *settings: object
     ) -> onnx.NodeProto:
-        maker = makers[node.input[place]]
+        maker: onnx.NodeProto = makers[node.input[place]]
         values = tuple(map(helper.get_attribute_value, maker.attribute))
         if maker.op_type != kind or (settings and values != settings):
             raise KeyError(kind)
@@ -109,7 +109,11 @@ def _choice(attention: _Attention, is_for_first_token: bool) -> onnx.NodeProto:
     queries, *others = attention.inputs
     plain = [first_token.cut(queries, f"{result}.query")] if is_for_first_token else []
     inputs = [plain[0].output[0] if plain else queries, *others]
-    options = {"domain": _DOMAIN, "num_heads": attention.heads, "scale": attention.scale}
+    options: dict[str, Any] = {
+        "domain": _DOMAIN,
+        "num_heads": attention.heads,
+        "scale": attention.scale,
+    }
     plain.append(helper.make_node("MultiHeadAttention", inputs, [f"{result}.plain"], **options))
 
     def branch(nodes: list[onnx.NodeProto]) -> onnx.GraphProto:

@@ -128,7 +128,8 @@ class CrossEncoding(PairClassification):
     def __init__(self, encoder: Any, settings: Mapping[str, Any]) -> None:
         prompt = encoder.prompts.get(encoder.default_prompt_name) or ""
         super().__init__(encoder.model, encoder.tokenizer, settings, prompt)
-        self._encoder = lambda: encoder  # As an attribute it would be a part of this module.
+        # As an attribute, it would be exported with this module.
+        self._encoder: Callable[[], Any] = lambda: encoder
         if encoder.num_labels == 1:
             activation = type(encoder.activation_fn).__name__
             if activation not in _ACTIVATIONS:
