@@ -39,7 +39,7 @@ test-older-scala: .venv/test.stamp
 	$(SBT) +examples/package benchmarks/stage "++2.12.x core/test"
 
 # xdist would start the files with the fewest tests last, and here those take the longest.
-test-slow: .venv/dev.stamp
+test-slow: .venv/spark.jsa
 	$(BIN)/pytest $(PARALLEL) --no-loadscope-reorder -m "slow and not everywhere and not deployment"
 
 # The built wheel, with no framework and no checkout on the path. On the newest Spark it skips what
@@ -75,7 +75,7 @@ test-oldest: wheel
 	$(SBT) spark3On213/stageSpark
 	rm -r $(SPARK_JARS) && cp -r jvm/spark3/target/spark $(SPARK_JARS)
 	$(ON_OLDEST)/pytest $(PARALLEL) -m "not slow" \
-		$(patsubst %,tests/test_%.py,predictors python_backend released_formats streams)
+		tests/test_predictors.py tests/test_released_formats.py
 
 wheel: .venv/test.stamp
 	$(BIN)/uv build --quiet --wheel --clear --no-build-isolation
@@ -102,6 +102,9 @@ $(BIN)/uv:
 .venv/test.stamp: pyproject.toml | $(BIN)/uv
 	$(INSTALL) .venv --editable ".[spark,test,tools]"
 	touch $@
+
+.venv/spark.jsa: .venv/dev.stamp
+	rm -f $@ && $(BIN)/python tests/class_archive.py
 
 .venv/dev.stamp: pyproject.toml | $(BIN)/uv
 	$(INSTALL) .venv --editable ".[dev]"

@@ -2,9 +2,14 @@ import os
 import shutil
 import sys
 
+import class_archive
+
 os.environ |= {"SPARK_LOCAL_IP": "127.0.0.1", "HF_HUB_DISABLE_TELEMETRY": "1"}
 # Tests are too short for the optimizing compiler to repay its time.
-os.environ.setdefault("JAVA_TOOL_OPTIONS", "-XX:TieredStopAtLevel=1 -XX:ReservedCodeCacheSize=256m")
+os.environ.setdefault(
+    "JAVA_TOOL_OPTIONS",
+    f"-XX:TieredStopAtLevel=1 -XX:ReservedCodeCacheSize=256m {class_archive.JAVA_OPTIONS}",
+)
 
 import pytest
 from hypothesis import settings
