@@ -16,6 +16,7 @@ from sparkdeep.cli import main, scoring
 from sparkdeep.cli.input_tables import read_table
 from sparkdeep.cli.outputs import only_run_on
 from sparkdeep.errors import InputError
+from text_models import echo, entailment, name_tagger
 from web import serving
 
 ENDINGS = (".parquet", ".jsonl", ".csv", ".tar", "photos")  # The JVM has another working folder.
@@ -186,3 +187,16 @@ def test_a_table_needs_its_column_and_a_model(command):
         command("classify", "table.csv")
     with pytest.raises(SystemExit, match="Name a --model"):
         command("classify", "table.csv", "-c", "url")
+
+
+def test_texts_take_labels_and_a_prompt(command, tmp_path):
+    Path("t.csv").write_text("text\ndog\n")
+    table, entails = ["t.csv", "-c", "text", "-m"], entailment(tmp_path / "entails")
+    command("classify", *table, entails, "--labels", "cat", "dog", "-o", "a.jsonl")
+    assert rows_of("a.jsonl")[0]["labels"][0]["label"] == "dog"
+    prompted = echo(tmp_path / "echo", prompts={"query": "a "})
+    command("embed", *table, prompted, "--prompt", "query", "-o", "b.jsonl")
+    assert rows_of("b.jsonl")[0]["features"] == [101, 1037, 3899, 102]
+    for model, message in [(entails, "with --labels"), (name_tagger(tmp_path / "n"), "tags words")]:
+        with pytest.raises(SystemExit, match=message):
+            command("classify", *table, model)
