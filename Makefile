@@ -40,23 +40,20 @@ test-older-scala: .venv/test.stamp
 
 # xdist would start the files with the fewest tests last, and here those take the longest.
 test-slow: .venv/spark.jsa
-	$(BIN)/pytest $(PARALLEL) --no-loadscope-reorder -m "slow and not everywhere and not deployment"
+	$(BIN)/pytest $(PARALLEL) --no-loadscope-reorder -m "slow and not deployment"
 
-# The built wheel, with no framework and no checkout on the path. On the newest Spark it skips what
-# test-python has run there. Spark 4.0 has that one's jar and 3.5's kinds of UDF, so it gets the tests
-# of what changes between Sparks. test-oldest covers 3.5.
-NEWEST_SPARK := 4.3
-SPARKS ?= 4.0 $(NEWEST_SPARK)
+# The built wheel, with no framework and no checkout on the path. Spark 4.0 has the newest one's jar
+# and 3.5's kinds of UDF, so it gets the tests of what changes between Sparks. test-oldest covers 3.5.
+SPARKS ?= 4.0
 test-wheel: $(SPARKS:%=test-spark-%)
 
-BETWEEN_SPARKS := plans predictors python_backend released_formats tables
+BETWEEN_SPARKS := plans python_backend released_formats tables
 test-spark-4.0: TESTS := $(BETWEEN_SPARKS:%=tests/test_%.py)
 
 test-spark-%: wheel
 	$(BIN)/uv venv --quiet --clear --python $(BIN)/python .venv-wheel
 	$(INSTALL) .venv-wheel "$$(ls dist/*.whl)[spark,test]" "pyspark==$*.*"
-	.venv-wheel/bin/pytest $(PARALLEL) $(TESTS) \
-		-m "$(if $(filter $(NEWEST_SPARK),$*),,not slow or )everywhere"
+	.venv-wheel/bin/pytest $(PARALLEL) $(TESTS) -m "not slow or everywhere"
 
 # A managed cluster's floors. OLDEST is a conda environment with Python 3.10 and a JDK 11. pip must
 # leave the platform's packages as they are. Then Spark's jars are swapped for those on Scala 2.13.

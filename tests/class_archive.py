@@ -15,7 +15,6 @@ JAVA_OPTIONS = f"-XX:SharedArchiveFile={ARCHIVE} -Xlog:cds*=off" if ARCHIVE.exis
 
 def main():
     from pyspark.sql import SparkSession
-    from pyspark.sql import functions as F
 
     os.environ["SPARK_SUBMIT_OPTS"] = (
         f"-XX:ArchiveClassesAtExit={ARCHIVE} -XX:TieredStopAtLevel=1 -Xlog:disable"
@@ -23,7 +22,7 @@ def main():
     spark = SparkSession.builder.master("local[2]").getOrCreate()
     with tempfile.TemporaryDirectory() as folder:
         rows = spark.createDataFrame([("a",)], "x string").groupBy("x").count()
-        rows.withColumn("y", F.udf(str)("x")).write.mode("overwrite").parquet(folder)
+        rows.write.mode("overwrite").parquet(folder)
         spark.read.parquet(folder).join(rows, "x").selectExpr("inline(array(struct(x)))").show()
     java = spark.sparkContext._gateway.proc
     spark.stop()

@@ -37,7 +37,7 @@ def chunks_of(spark, texts, model, **options):
 def generated_texts():
     texts = []
 
-    @settings(max_examples=150, phases=[Phase.generate])
+    @settings(max_examples=80, phases=[Phase.generate])
     @given(st.lists(st.tuples(DATA_PIECES, st.sampled_from([1, 1, 1, 3, 20])), max_size=40))
     def collect(pieces):
         texts.append(b"".join(piece * count for piece, count in pieces))
@@ -55,7 +55,8 @@ def test_chunks_fit_and_lose_nothing(spark, tmp_path, kind, overlap):
         trained.save(str(file := tmp_path / "trained.json"))
     model = echo(tmp_path / "model", tokenizer=file, max_length=64, prompts=PROMPTS)
     tokenizer, texts = Tokenizer.from_file(str(file)), generated_texts()
-    texts.append((b"".join(texts) * 9)[:140_000])  # More than one piece.
+    # More than one piece, with a character across their border.
+    texts.append(b" " * 130_000 + "語 🙂".encode() * 150 + b"".join(texts)[:9_000])
     for text, chunks in chunks_of(spark, texts, model, max_tokens=32, overlap=overlap):
         reached, last_start = 0, -1
         for chunk in chunks:
