@@ -13,7 +13,7 @@ export HF_HUB_DISABLE_TELEMETRY := 1
 unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: demo test test-rest lint test-scala test-python test-older-scala test-slow test-wheel
-.PHONY: test-oldest test-deployment wheel format
+.PHONY: test-oldest test-deployment test-thorough wheel format
 
 demo: .venv/demo.stamp
 	cd "$(SAMPLES)" && "$(CURDIR)/$(BIN)/sparkdeep" classify chelsea.png coffee.png motorcycle_left.png
@@ -40,7 +40,7 @@ test-older-scala: .venv/test.stamp
 
 # xdist would start the files with the fewest tests last, and here those take the longest.
 test-slow: .venv/spark.jsa
-	$(BIN)/pytest $(PARALLEL) --no-loadscope-reorder -m "slow and not deployment"
+	$(BIN)/pytest $(PARALLEL) --no-loadscope-reorder -m "slow and not deployment and not thorough"
 
 # The built wheel, with no framework and no checkout on the path. Spark 4.0 has the newest one's jar
 # and 3.5's kinds of UDF, so it gets the tests of what changes between Sparks. test-oldest covers 3.5.
@@ -80,7 +80,10 @@ wheel: .venv/test.stamp
 
 # Needs SeaweedFS's `weed` and strace on the PATH.
 test-deployment: .venv/dev.stamp
-	$(BIN)/pytest $(PARALLEL) -m deployment
+	$(BIN)/pytest $(PARALLEL) -m "deployment and not thorough"
+
+test-thorough: .venv/spark.jsa test-older-scala
+	$(BIN)/pytest $(PARALLEL) --no-loadscope-reorder -m thorough
 
 format: .venv/test.stamp
 	$(BIN)/ruff check --fix-only

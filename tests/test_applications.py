@@ -44,6 +44,7 @@ def test_the_scala_example_and_manual_in_spark_shell(tmp_path, jars):
     check_example_output(tmp_path / "output")
 
 
+@pytest.mark.thorough
 def test_the_scala_example_on_three_executors(tmp_path, jars):
     (application,) = (ROOT / f"examples/scala/target/scala-{SCALA}").glob("examples_*.jar")
     options = ["--master", "local-cluster[3,1,1024]", "--class", "ClassifyPhotos", "--jars", jars]
@@ -67,6 +68,7 @@ def test_the_scala_example_on_three_executors(tmp_path, jars):
     assert {task["Task Info"]["Executor ID"] for task in tasks} == {"0", "1", "2"}
 
 
+@pytest.mark.thorough
 def test_a_python_application(tmp_path, jars):
     (tmp_path / "app.py").write_text(
         "import sparkdeep\n"
@@ -90,6 +92,7 @@ def test_the_java_example(tmp_path, jars):
 
 
 @pytest.mark.deployment
+@pytest.mark.thorough
 def test_a_project_that_shades_the_published_library(tmp_path, jars):
     """Its jar has no service files, and the image plug-ins under other names."""
     project = shutil.copytree(ROOT / "examples/sbt-app", tmp_path / "app")

@@ -128,6 +128,7 @@ def test_shards_arrive_in_a_stream(spark, tmp_path):
 
 
 @pytest.mark.slow
+@pytest.mark.thorough
 def test_a_shard_larger_than_the_heap(either_reader, tmp_path):
     shard = pack(tmp_path / "a.tar.gz", [f"{i}.jpg" for i in range(150)], lambda _: bytes(8 << 20))
     sizes = sparkdeep.read_images(shard).select(F.length("content")).collect()

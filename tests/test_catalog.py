@@ -11,7 +11,9 @@ pytestmark = pytest.mark.slow
 
 PHOTOS = sample_photos("chelsea.png", "coffee.png", "rocket.jpg")
 OF_WHOLE_IMAGES = [
-    entry for entry in sparkdeep.list_models(input="image") if entry.name not in ("DETR", "SigLIP")
+    pytest.param(entry, marks=[pytest.mark.thorough] * (entry.bytes > 90e6))
+    for entry in sparkdeep.list_models(input="image")
+    if entry.name not in ("DETR", "SigLIP")
 ]
 OF_WHOLE_TEXTS = [entry for entry in sparkdeep.list_models(input="text") if entry.features]
 
@@ -128,6 +130,7 @@ def test_a_model_of_features_alone():
         sparkdeep.Classifier("DINOv2")
 
 
+@pytest.mark.thorough
 def test_the_generator_makes_the_packaged_model(tmp_path):
     from sparkdeep.authoring.catalog import generate
 

@@ -43,6 +43,7 @@ def without(folder, prefix):
     return f"--jars {','.join(jar.name for jar in jars(*installed_versions()))} pyspark-shell"
 
 
+@pytest.mark.thorough
 def test_tokenizers_that_cannot_load_cost_only_text(colours, folder):
     broken = {
         "PYSPARK_SUBMIT_ARGS": without(folder, "native/lib/linux"),
@@ -65,6 +66,7 @@ def test_plans_that_do_not_fit_this_spark_harm_no_query(colours, folder):
     assert "jars do not work on this build of Spark" in result.stderr
 
 
+@pytest.mark.thorough
 def test_natives_that_load_only_on_the_driver(colours, folder):
     setting = f"spark.executorEnv.RUST_LIBRARY_PATH={folder}/file"
     job = (JOB, colours, "local-cluster[1,2,1024]", setting)

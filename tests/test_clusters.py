@@ -60,6 +60,7 @@ def test_crops_and_a_search_on_two_executors(patches, towers, tmp_path):
     assert result.stdout.split() == ["jvm", "blue", "red"] * 2
 
 
+@pytest.mark.thorough
 def test_a_killed_executor_loses_and_doubles_no_row(colours, tmp_path):
     (tmp_path / "red.png").write_bytes(plain("red"))
     code = """
@@ -103,6 +104,7 @@ def test_a_cancelled_job_leaves_the_next_one_whole(spark, backend, colours):
     ] * 9
 
 
+@pytest.mark.thorough
 def test_an_assigned_gpu_is_never_passed_over(colours, tmp_path):
     """Spark hands out a GPU that is not there."""
     (tmp_path / "red.png").write_bytes(plain("red"))
@@ -129,6 +131,7 @@ def test_an_assigned_gpu_is_never_passed_over(colours, tmp_path):
     assert output.split() == ["red", "onnxruntime_gpu:1.28.0", "red", "sparkdeep[gpu]", "python"]
 
 
+@pytest.mark.thorough
 def test_a_jar_of_another_version(tmp_path):
     ours, libraries = packaged_jars(*installed_versions())
     with zipfile.ZipFile(ours) as source, zipfile.ZipFile(tmp_path / "old.jar", "w") as old:
@@ -141,6 +144,7 @@ def test_a_jar_of_another_version(tmp_path):
     assert re.search(r"ok +backend +python", result.stdout)
 
 
+@pytest.mark.thorough
 def test_a_home_that_cannot_be_written_to(tmp_path):
     """Nothing can be made below a file, whoever asks."""
     home = tmp_path / "file" / "home"

@@ -114,6 +114,7 @@ def test_a_photo_past_pillows_own_limit(backend, colours):
 
 
 @pytest.mark.slow
+@pytest.mark.thorough
 def test_a_tiff_of_250_megapixels(backend, colours):
     file = tiff_of_equal_strips(Image.new("RGB", (16_000, 625), "blue"), 25)
     (labels,) = sparkdeep.Classifier(colours, backend=backend).predict([file])

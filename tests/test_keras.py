@@ -97,6 +97,7 @@ def estimator(keras, tmp_path):
     )
 
 
+@pytest.mark.thorough
 def test_a_search_trains_each_setting_in_a_task(spark, estimator, tmp_path):
     photos = labelled(spark, 24)
     fits = [{"epochs": 0}, {"epochs": 8, "batch_size": 8}]

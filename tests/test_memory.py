@@ -157,6 +157,7 @@ def test_show_cuts_long_binary_values_in_plans_of_photos_only(spark, capsys, tmp
 
 
 @pytest.mark.slow
+@pytest.mark.thorough
 def test_many_partitions_in_one_task(spark, backend, colours, tmp_path):
     path = F.lit(str(padded(tmp_path / "a.png", 5 << 20)))
     photos = spark.range(150, numPartitions=150).select(sparkdeep.read_file(path).alias("content"))
@@ -203,6 +204,7 @@ def test_decoded_photos_are_shown(spark, camera, capsys):
 
 
 @pytest.mark.slow
+@pytest.mark.thorough
 def test_what_was_sent_to_executors_is_released(tmp_path):
     """A model, the settings of a file reader, and the files of a Keras fit."""
     model = models.colour_model(tmp_path / "model")

@@ -17,3 +17,20 @@ jobs:
           java-version: "17"
       - uses: mamba-org/setup-micromamba@v2
       - run: .ci/run
+  thorough:
+    runs-on: ubuntu-latest
+    timeout-minutes: 60
+    steps:
+      - uses: actions/checkout@v4
+      - uses: actions/setup-python@v5
+        with:
+          python-version: "3.11"
+      - uses: actions/setup-java@v4
+        with:
+          distribution: temurin
+          java-version: "17"
+      - run: make test-thorough
+        env:
+          OPT_OUT_TRACKING: "true"
+          DJL_OFFLINE: "true"
+          ORT_DISABLE_TELEMETRY: "1"
