@@ -10,7 +10,7 @@ import onnx
 from onnx import helper, numpy_helper
 
 from sparkdeep.authoring import first_token
-from sparkdeep.authoring.graphs import reads
+from sparkdeep.authoring.graphs import reads, replace_nodes
 
 _DOMAIN = "com.microsoft"
 _BY_HEAD, _BY_HEAD_TURNED = [0, 2, 1, 3], [0, 2, 3, 1]
@@ -42,9 +42,7 @@ def fuse(model: onnx.ModelProto) -> None:
             tested.add(attention.mask)
         nodes.append(_choice(attention, all(map(first_token.is_cut, readers[node.output[0]]))))
     if by_result:  # The old steps are left for `prune`.
-        copies = [onnx.NodeProto.FromString(node.SerializeToString()) for node in nodes]
-        del graph.node[:]
-        graph.node.extend(copies)
+        replace_nodes(graph, nodes)
         model.opset_import.append(helper.make_opsetid(_DOMAIN, 1))
 
 

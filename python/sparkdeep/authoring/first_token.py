@@ -7,7 +7,7 @@ import numpy as np
 import onnx
 from onnx import helper, numpy_helper
 
-from sparkdeep.authoring.graphs import reads
+from sparkdeep.authoring.graphs import reads, replace_nodes
 
 _BY_ELEMENT = {
     "Add",
@@ -40,11 +40,10 @@ def skip_the_others(graph: onnx.GraphProto) -> None:
             if ranks[name] == 3 and name not in narrowed:
                 node.input[place] = f"{node.output[0]}.first_token_{place}"
                 nodes.append(cut(name, node.input[place]))
-        nodes.append(onnx.NodeProto.FromString(node.SerializeToString()))
+        nodes.append(node)
     if len(nodes) == len(graph.node):
         return
-    del graph.node[:]
-    graph.node.extend(nodes)
+    replace_nodes(graph, nodes)
     for name, value in ((_ZERO, 0), (_ONE, 1)):
         graph.initializer.append(numpy_helper.from_array(np.array([value], np.int64), name))
     for name in narrowed:

@@ -3,6 +3,8 @@
 import hashlib
 import json
 import struct
+from collections.abc import Iterable
+from graphlib import TopologicalSorter
 from pathlib import Path
 
 import onnx
@@ -81,6 +83,23 @@ def pool_instead_of_mean(graph: onnx.GraphProto) -> None:
             if axes is not None and sorted(numpy_helper.to_array(axes) % 4) == [2, 3]:
                 node.op_type = "GlobalAveragePool"
                 del node.input[1:], node.attribute[:]
+
+
+def replace_nodes(graph: onnx.GraphProto, nodes: Iterable[onnx.NodeProto]) -> None:
+    """`nodes` may be the graph's own."""
+    copies = [onnx.NodeProto.FromString(node.SerializeToString()) for node in nodes]
+    del graph.node[:]
+    graph.node.extend(copies)
+
+
+def sort_nodes(graph: onnx.GraphProto) -> None:
+    """Put each node after all that it reads, in its inner graphs too."""
+    makers = {name: place for place, node in enumerate(graph.node) for name in node.output if name}
+    needs = {
+        place: sorted(makers[name] for name in reads(node) if name in makers)
+        for place, node in enumerate(graph.node)
+    }
+    replace_nodes(graph, (graph.node[place] for place in TopologicalSorter(needs).static_order()))
 
 
 def prune(graph: onnx.GraphProto) -> None:

@@ -62,6 +62,7 @@ def write(model: StoredModel, feeds: list[Feeds] | None, folder: Path) -> None:
                 **options,
             )
         result = onnx.load(files[1])
+    graphs.sort_nodes(result.graph)  # The quantizer overlooks what an If's branches read.
     result = downgraded(result, model.name) or result
     graphs.prune(result.graph)
     _drop_unused_domains(result)
